@@ -1,0 +1,108 @@
+// Package config turns an HCL file into settings. The entry point is Load,
+// which reports every mistake in one pass and fills in the defaults.
+package config
+
+// File is one configuration file.
+type File struct {
+	Kafka      Kafka
+	Connectors []*Connector
+}
+
+// Kafka says how to reach the brokers.
+type Kafka struct {
+	Brokers []string
+	// OffsetsTopic holds every connector's progress. Default "pgsource-offsets".
+	OffsetsTopic string
+	// OffsetsSigningKey, if set, authenticates each record of the offsets topic.
+	OffsetsSigningKey Secret
+}
+
+// Connector is one replication slot and the tables that it carries.
+type Connector struct {
+	Name     string
+	Postgres Postgres
+	// Tables is empty when the publication alone decides.
+	Tables        []Pattern
+	ExcludeTables []Pattern
+	Backfill      Backfill
+	Topics        Topics
+	Records       Records
+	// Overrides holds the table blocks.
+	Overrides map[TableName]Table
+}
+
+// Postgres says how to reach the source.
+type Postgres struct {
+	// URL is a libpq URL or keyword string.
+	URL Secret
+	// Slot and Publication default to "pgsource_" and the connector's name.
+	Slot        string
+	Publication string
+	// ReadOnly forbids DDL and the nudge.
+	ReadOnly bool
+}
+
+// Backfill paces the copying of existing rows.
+type Backfill struct {
+	// Never is mode = "never": existing rows are copied on request only.
+	Never bool
+	// ChunkRows is the most rows in a chunk. Default 10000.
+	ChunkRows int
+	// MaxPendingChunks is the most chunks read but not yet durable. Default 4.
+	MaxPendingChunks int
+	// MaxRowsPerSecond is 0, the default, for no limit.
+	MaxRowsPerSecond int
+}
+
+// Topics shapes the data topics that pgsource creates.
+type Topics struct {
+	// Prefix defaults to the connector's name.
+	Prefix string
+	// Partitions and ReplicationFactor are -1, the default, for the broker's.
+	Partitions        int32
+	ReplicationFactor int16
+	Config            map[string]string
+}
+
+// Records shapes what is written to the data topics.
+type Records struct {
+	Toast    Toast
+	Truncate Truncate
+	// NumericAsString is numeric = "string".
+	NumericAsString bool
+}
+
+// Toast says what stands for a large value that an update left unchanged.
+type Toast string
+
+// The values of Toast. The default is ToastFill.
+const (
+	ToastFill        Toast = "fill"
+	ToastPlaceholder Toast = "placeholder"
+)
+
+// Truncate says what a TRUNCATE becomes.
+type Truncate string
+
+// The values of Truncate. The default is TruncateEmit.
+const (
+	TruncateEmit Truncate = "emit"
+	TruncateSkip Truncate = "skip"
+	TruncateHalt Truncate = "halt"
+)
+
+// Table is a table block. Its zero value is the defaults.
+type Table struct {
+	// PauseStream is on_contention = "pause_stream".
+	PauseStream    bool
+	ExcludeColumns []string
+	// Topic replaces the derived topic name.
+	Topic string
+	// SkipBackfill is backfill = false.
+	SkipBackfill bool
+}
+
+// Backfills reports whether the table's existing rows are copied unasked.
+func (c *Connector) Backfills(name TableName) bool {
+	return !c.Backfill.Never && !c.Overrides[name].SkipBackfill
+}

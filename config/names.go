@@ -1,0 +1,62 @@
+package config
+
+import (
+	"strconv"
+	"strings"
+	"unicode"
+)
+
+// TableName is a table's name as the catalog spells it.
+type TableName struct {
+	Schema string `json:"schema"`
+	Table  string `json:"table"`
+}
+
+// String spells the name as the configuration does. Names that could disturb a
+// terminal or a log come out escaped.
+func (n TableName) String() string { return spell(n.Schema) + "." + spell(n.Table) }
+
+func spell(part string) string {
+	switch {
+	case strings.ContainsFunc(part, func(r rune) bool { return !unicode.IsPrint(r) }):
+		return strconv.Quote(part)
+	case strings.ContainsAny(part, `."* `):
+		return `"` + strings.ReplaceAll(part, `"`, `""`) + `"`
+	}
+	return part
+}
+
+// Pattern is one entry of tables or exclude_tables.
+type Pattern struct {
+	// Name is the table named outright, or the zero value for a wildcard.
+	Name TableName
+}
+
+// Match reports whether the pattern takes in the table.
+func (p Pattern) Match(name TableName) bool { return p.Name == name }
+
+// Selects reports whether tables takes in the table and exclude_tables does not.
+func (c *Connector) Selects(name TableName) bool {
+	for _, p := range c.ExcludeTables {
+		if p.Match(name) {
+			return false
+		}
+	}
+	for _, p := range c.Tables {
+		if p.Match(name) {
+			return true
+		}
+	}
+	return len(c.Tables) == 0
+}
+
+// Named returns the selected tables that are named without a wildcard.
+func (c *Connector) Named() []TableName {
+	var names []TableName
+	for _, p := range c.Tables {
+		if p.Name != (TableName{}) && c.Selects(p.Name) {
+			names = append(names, p.Name)
+		}
+	}
+	return names
+}

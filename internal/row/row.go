@@ -1,0 +1,111 @@
+// Package row holds a table row as PostgreSQL prints it. The stream and the
+// backfill both produce these, which is what lets them share one encoder.
+package row
+
+import "encoding/binary"
+
+// Kind says what is known of one column's value.
+type Kind byte
+
+// The first three kinds are pgoutput's own tags.
+const (
+	Null Kind = 'n'
+	Text Kind = 't'
+	// Unchanged is a TOAST value that the stream did not send.
+	Unchanged Kind = 'u'
+	// Filled is an Unchanged value that was then read from the table.
+	Filled Kind = 'f'
+	// Absent is a column of an old row that lies outside the replica identity.
+	Absent Kind = 'a'
+)
+
+// Value is one column of a row.
+type Value struct {
+	Kind Kind
+	// Text is the output of the column's type, for the kinds Text and Filled.
+	Text []byte
+}
+
+// Known reports whether the value has its text.
+func (v Value) Known() bool { return v.Kind == Text || v.Kind == Filled }
+
+// Tuple is a row's values in column order.
+type Tuple []Value
+
+// Packed is a row in the layout of pgoutput's TupleData: a count, then a tag
+// and, for text, a length and bytes per column. It costs no pointer per value.
+// Only Cut and Pack make one, so it is always well formed.
+type Packed []byte
+
+// Cut splits the row at the start of b from what follows it. It reports false
+// if b does not start with a whole row.
+func Cut(b []byte) (p Packed, rest []byte, ok bool) {
+	if len(b) < 2 {
+		return nil, nil, false
+	}
+	at := 2
+	for range binary.BigEndian.Uint16(b) {
+		if at >= len(b) {
+			return nil, nil, false
+		}
+		kind := Kind(b[at])
+		at++
+		if kind == Null || kind == Unchanged {
+			continue
+		}
+		if kind != Text || len(b)-at < 4 {
+			return nil, nil, false
+		}
+		size := binary.BigEndian.Uint32(b[at:])
+		at += 4
+		if uint64(size) > uint64(len(b)-at) {
+			return nil, nil, false
+		}
+		at += int(size)
+	}
+	return Packed(b[:at:at]), b[at:], true
+}
+
+// PackedSize is the number of bytes that Pack appends for values.
+func PackedSize(values [][]byte) int {
+	size := 2 + len(values)
+	for _, v := range values {
+		if v != nil {
+			size += 4 + len(v)
+		}
+	}
+	return size
+}
+
+// Pack appends a query's result row, in which nil is NULL, to dst.
+func Pack(dst []byte, values [][]byte) Packed {
+	dst = binary.BigEndian.AppendUint16(dst, uint16(len(values)))
+	for _, v := range values {
+		if v == nil {
+			dst = append(dst, byte(Null))
+			continue
+		}
+		dst = binary.BigEndian.AppendUint32(append(dst, byte(Text)), uint32(len(v)))
+		dst = append(dst, v...)
+	}
+	return dst
+}
+
+// Len is the number of columns.
+func (p Packed) Len() int { return int(binary.BigEndian.Uint16(p)) }
+
+// Unpack returns the values, reusing dst's memory and borrowing p's.
+func (p Packed) Unpack(dst Tuple) Tuple {
+	dst = dst[:0]
+	at := 2
+	for range p.Len() {
+		v := Value{Kind: Kind(p[at])}
+		at++
+		if v.Kind == Text {
+			end := at + 4 + int(binary.BigEndian.Uint32(p[at:]))
+			v.Text, at = p[at+4:end:end], end
+		}
+		dst = append(dst, v)
+	}
+	return dst
+}
