@@ -1,0 +1,126 @@
+// Package record turns changes and backfill rows into Kafka records. The entry
+// point is NewFormat, whose Encoder method compiles a plan for one table.
+// docs/records.md describes the result.
+package record
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+	"unicode/utf16"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/pgsource/pgsource/config"
+	"github.com/pgsource/pgsource/internal/pgtype"
+	"github.com/pgsource/pgsource/internal/record/value"
+	"github.com/pgsource/pgsource/internal/row"
+)
+
+// ErrStaleType says that a composite value does not fit its type's fields. The
+// caller loads the types again and retries with Event.Lenient.
+var ErrStaleType = value.ErrStaleType
+
+// Op is what happened to a row.
+type Op byte
+
+// The operations, spelled as in the envelope.
+const (
+	Read     Op = 'r'
+	Create   Op = 'c'
+	Update   Op = 'u'
+	Delete   Op = 'd'
+	Truncate Op = 't'
+)
+
+// Table is what an Encoder is compiled for.
+type Table struct {
+	Name  config.TableName
+	Topic string
+	// Columns are in tuple order.
+	Columns []pgtype.Column
+	// Key indexes Columns, and is nil for a table without a key.
+	Key []int
+}
+
+// Event is one change or backfill row.
+type Event struct {
+	Op Op
+	// Key is the result of AppendKey. A Truncate has none.
+	Key       []byte
+	Partition int32
+	// Before and After are nil where there is no such row.
+	Before, After row.Tuple
+	// OtherKey is set on the Delete and the Create of a key change, to the
+	// other's key.
+	OtherKey []byte
+	// CommitLSN and Seq are the position; LSN is the change's own.
+	CommitLSN, Seq, LSN uint64
+	// XID is 0 on backfill rows.
+	XID uint32
+	// Time is when the change was committed or the row was read.
+	Time, Now time.Time
+	// Lenient lets a composite with too few fields take the first names, and
+	// one that does not fit otherwise become its text.
+	Lenient bool
+}
+
+// Format makes the encoders of one connector. They share scratch memory, so
+// one goroutine uses them all.
+type Format struct {
+	connector *config.Connector
+	database  string
+
+	// Scratch for the record being built.
+	value, headerText []byte
+	headers           []kgo.RecordHeader
+}
+
+// NewFormat returns the format of a connector that reads the database.
+func NewFormat(c *config.Connector, database string) *Format {
+	return &Format{connector: c, database: database}
+}
+
+const maxTopicLength = 249
+
+// Topic returns the name of a table's topic. A character that Kafka forbids
+// becomes one underscore per UTF-16 unit, as in Debezium.
+func Topic(c *config.Connector, name config.TableName) string {
+	if topic := c.Overrides[name].Topic; topic != "" {
+		return topic
+	}
+	var topic []byte
+	for _, unit := range utf16.Encode([]rune(c.Topics.Prefix + "." + name.Schema + "." + name.Table)) {
+		if !isWordByte(rune(unit)) && unit != '.' && unit != '-' {
+			unit = '_'
+		}
+		topic = append(topic, byte(unit))
+	}
+	return string(topic[:min(len(topic), maxTopicLength)])
+}
+
+func isWordByte(r rune) bool {
+	return 'a' <= r && r <= 'z' || 'A' <= r && r <= 'Z' || '0' <= r && r <= '9' || r == '_'
+}
+
+// Settings returns a fingerprint of the settings that shape a table's keys and
+// rows, or "" for the defaults. It is stored, and a table is backfilled again
+// when it changes: so a setting at its default adds nothing, and what a setting
+// adds never changes.
+func Settings(c *config.Connector, name config.TableName) string {
+	var parts []string
+	if c.Records.NumericAsString {
+		parts = append(parts, "numeric=string")
+	}
+	for _, column := range slices.Compact(slices.Sorted(slices.Values(c.Overrides[name].ExcludeColumns))) {
+		parts = append(parts, fmt.Sprintf("exclude=%x", column))
+	}
+	if len(parts) == 0 {
+		return ""
+	}
+	sum := sha256.Sum256([]byte(strings.Join(parts, " ")))
+	return hex.EncodeToString(sum[:8])
+}
