@@ -6,6 +6,8 @@ package config
 type File struct {
 	Kafka      Kafka
 	Connectors []*Connector
+	// Listen is the address of the HTTP endpoints, or "" for none.
+	Listen string
 }
 
 // Kafka says how to reach the brokers.
@@ -15,6 +17,28 @@ type Kafka struct {
 	OffsetsTopic string
 	// OffsetsSigningKey, if set, authenticates each record of the offsets topic.
 	OffsetsSigningKey Secret
+	// Compression is "none", "gzip", "snappy", "lz4" or "zstd". Default "lz4".
+	Compression string
+	// TLS is nil for plain TCP, and SASL for no login.
+	TLS  *TLS
+	SASL *SASL
+}
+
+// TLS secures the connections to Kafka. Each secret is PEM text.
+type TLS struct {
+	// CA replaces the system's roots.
+	CA Secret
+	// Cert and Key are the client's identity, for mutual TLS.
+	Cert, Key Secret
+	// ServerName replaces the broker's host as the name to verify.
+	ServerName string
+}
+
+// SASL is a login to Kafka.
+type SASL struct {
+	// Mechanism is "PLAIN", "SCRAM-SHA-256" or "SCRAM-SHA-512".
+	Mechanism          string
+	Username, Password Secret
 }
 
 // Connector is one replication slot and the tables that it carries.

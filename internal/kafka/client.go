@@ -1,0 +1,135 @@
+// Package kafka is the only door to the brokers: connecting, describing and
+// creating topics, reading a topic to its end, and producing in transactions.
+//
+// Every function returns errors that have passed through Classify, and gives
+// up after a bounded time, so that the caller can say what is wrong and retry.
+package kafka
+
+import (
+	"context"
+	"crypto/tls"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"net"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/sasl"
+	"github.com/twmb/franz-go/pkg/sasl/plain"
+	"github.com/twmb/franz-go/pkg/sasl/scram"
+
+	"github.com/pgsource/pgsource/config"
+	"github.com/pgsource/pgsource/internal/fault"
+)
+
+const (
+	dialTimeout = 10 * time.Second
+	// patience bounds one exchange with the cluster, its retries included.
+	patience = 30 * time.Second
+)
+
+var codecs = map[string]kgo.CompressionCodec{
+	"gzip":   kgo.GzipCompression(),
+	"snappy": kgo.SnappyCompression(),
+	"lz4":    kgo.Lz4Compression(),
+	"zstd":   kgo.ZstdCompression(),
+}
+
+// Connect returns a client for the configured cluster. It dials on first use,
+// and reads the certificates and the password again for every connection.
+func Connect(cfg config.Kafka, extra ...kgo.Opt) (*kgo.Client, error) {
+	opts := []kgo.Opt{
+		kgo.SeedBrokers(cfg.Brokers...),
+		kgo.ClientID("pgsource"),
+		kgo.DisableClientMetrics(),
+		kgo.Dialer(dialer(cfg.TLS)),
+		kgo.RetryBackoffFn(backoff),
+		kgo.RetryTimeout(5 * time.Second),
+		kgo.MetadataMinAge(100 * time.Millisecond),
+		kgo.RecordPartitioner(kgo.ManualPartitioner()),
+		kgo.ProducerBatchCompression(codecs[cfg.Compression]),
+	}
+	if cfg.SASL != nil {
+		opts = append(opts, kgo.SASL(mechanism(cfg.SASL)))
+	}
+	cl, err := kgo.NewClient(append(opts, extra...)...)
+	if err != nil {
+		return nil, fault.New(fault.KafkaUnsuitable, "set up the Kafka client: %v", err).Fix("correct the kafka block")
+	}
+	return cl, nil
+}
+
+// backoff starts far below the library's default, because a transaction that
+// closely follows another is often told to try again.
+func backoff(tries int) time.Duration {
+	return min(time.Millisecond<<min(tries, 10), time.Second)
+}
+
+func dialer(cfg *config.TLS) func(context.Context, string, string) (net.Conn, error) {
+	tcp := &net.Dialer{Timeout: dialTimeout}
+	if cfg == nil {
+		return tcp.DialContext
+	}
+	return func(ctx context.Context, network, address string) (net.Conn, error) {
+		settings, err := tlsConfig(cfg)
+		if err != nil {
+			return nil, fmt.Errorf("load the kafka tls block: %w", err)
+		}
+		return (&tls.Dialer{NetDialer: tcp, Config: settings}).DialContext(ctx, network, address)
+	}
+}
+
+// tlsConfig fails with plain errors: the files were sound when the
+// configuration was loaded, so they may be halfway through a rotation.
+func tlsConfig(cfg *config.TLS) (*tls.Config, error) {
+	ca, caErr := cfg.CA.Reveal()
+	cert, certErr := cfg.Cert.Reveal()
+	key, keyErr := cfg.Key.Reveal()
+	if err := errors.Join(caErr, certErr, keyErr); err != nil {
+		return nil, err
+	}
+	settings := &tls.Config{ServerName: cfg.ServerName, MinVersion: tls.VersionTLS12}
+	if ca != "" {
+		settings.RootCAs = x509.NewCertPool()
+		if !settings.RootCAs.AppendCertsFromPEM([]byte(ca)) {
+			return nil, errors.New("ca holds no PEM certificate")
+		}
+	}
+	if cert != "" {
+		pair, err := tls.X509KeyPair([]byte(cert), []byte(key))
+		if err != nil {
+			return nil, err
+		}
+		settings.Certificates = []tls.Certificate{pair}
+	}
+	return settings, nil
+}
+
+func mechanism(cfg *config.SASL) sasl.Mechanism {
+	login := func(context.Context) (scram.Auth, error) {
+		user, userErr := cfg.Username.Reveal()
+		pass, passErr := cfg.Password.Reveal()
+		return scram.Auth{User: user, Pass: pass}, errors.Join(userErr, passErr)
+	}
+	switch cfg.Mechanism {
+	case "SCRAM-SHA-256":
+		return scram.Sha256(login)
+	case "SCRAM-SHA-512":
+		return scram.Sha512(login)
+	}
+	return plain.Plain(func(ctx context.Context) (plain.Auth, error) {
+		auth, err := login(ctx)
+		return plain.Auth{User: auth.User, Pass: auth.Pass}, err
+	})
+}
+
+// pause waits for d, or returns why ctx ended.
+func pause(ctx context.Context, d time.Duration) error {
+	select {
+	case <-time.After(d):
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}

@@ -1,0 +1,201 @@
+package kafka
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/pgsource/pgsource/config"
+)
+
+const (
+	fetchBytes = 4 << 20
+	// followInterval spaces the fetches of a follower that has caught up.
+	followInterval = time.Second / 3
+	// openTransactionWait outlasts a dead producer's transaction: its timeout,
+	// and the 10 s between the coordinator's sweeps.
+	openTransactionWait = transactionTimeout + 20*time.Second
+
+	// The timestamps by which ListOffsets names the ends of a log.
+	logStart, logEnd = -2, -1
+)
+
+// ErrNoTopic means that the topic to read does not exist.
+var ErrNoTopic = errors.New("the topic does not exist")
+
+// Read passes each committed record of a topic to each, up to the high
+// watermark as of the call and perhaps a little beyond, and returns the offsets
+// to go on from. It waits for open transactions below that mark to end. A
+// partition that is not in from is read from its start.
+func Read(ctx context.Context, cfg config.Kafka, topic string, from map[int32]int64, each func(*kgo.Record) error) (next map[int32]int64, err error) {
+	cl, err := Connect(cfg)
+	if err != nil {
+		return nil, err
+	}
+	defer cl.Close()
+	cursors, err := open(ctx, cl, topic, from)
+	if err != nil {
+		return nil, err
+	}
+	next = make(map[int32]int64, len(cursors))
+	for _, c := range cursors {
+		if err := c.readToEnd(ctx, each); err != nil {
+			return nil, err
+		}
+		next[c.partition] = c.offset
+	}
+	return next, nil
+}
+
+// Follow is Read without an end. It returns only with an error, which is the
+// context's once that is done.
+func Follow(ctx context.Context, cfg config.Kafka, topic string, from map[int32]int64, each func(*kgo.Record) error) error {
+	cl, err := Connect(cfg)
+	if err != nil {
+		return err
+	}
+	defer cl.Close()
+	cursors, err := open(ctx, cl, topic, from)
+	for err == nil {
+		for _, c := range cursors {
+			if err := c.catchUp(ctx, each); err != nil {
+				return err
+			}
+		}
+		err = pause(ctx, followInterval)
+	}
+	return err
+}
+
+// cursor reads one partition with bare fetch requests. The library's consumer
+// would not do: it hides its position when it steps over markers, aborted
+// records and compacted gaps, and it retries failures in silence.
+type cursor struct {
+	cl                *kgo.Client
+	topic             string
+	topicID           [16]byte
+	partition, leader int32
+	offset            int64 // the next to fetch
+	end               int64 // the high watermark when the cursor was opened
+}
+
+// open outwaits the moment in which a new or moving partition has no leader.
+func open(ctx context.Context, cl *kgo.Client, topic string, from map[int32]int64) ([]*cursor, error) {
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	for tries := 4; ; tries++ {
+		cursors, err := locate(ctx, cl, topic, from)
+		if !kerr.IsRetriable(err) || pause(ctx, backoff(tries)) != nil {
+			return cursors, err
+		}
+	}
+}
+
+func locate(ctx context.Context, cl *kgo.Client, topic string, from map[int32]int64) ([]*cursor, error) {
+	found, err := metadata(ctx, cl, []string{topic})
+	if err != nil {
+		return nil, err
+	}
+	meta, ok := found[topic]
+	if !ok {
+		return nil, fmt.Errorf("read topic %s: %w", topic, ErrNoTopic)
+	}
+	cursors := make([]*cursor, len(meta.Partitions))
+	for i, p := range meta.Partitions {
+		c := &cursor{cl: cl, topic: topic, topicID: meta.TopicID, partition: p.Partition, leader: p.Leader}
+		if c.end, err = c.list(ctx, logEnd); err != nil {
+			return nil, err
+		}
+		if c.offset, ok = from[p.Partition]; !ok {
+			if c.offset, err = c.list(ctx, logStart); err != nil {
+				return nil, err
+			}
+		} else if c.offset > c.end {
+			return nil, c.failed(kerr.OffsetOutOfRange)
+		}
+		cursors[i] = c
+	}
+	return cursors, nil
+}
+
+func (c *cursor) list(ctx context.Context, which int64) (int64, error) {
+	if c.leader < 0 {
+		return 0, c.failed(kerr.LeaderNotAvailable)
+	}
+	partition := kmsg.NewListOffsetsRequestTopicPartition()
+	partition.Partition, partition.Timestamp = c.partition, which
+	req := kmsg.NewPtrListOffsetsRequest()
+	req.Topics = []kmsg.ListOffsetsRequestTopic{{Topic: c.topic, Partitions: []kmsg.ListOffsetsRequestTopicPartition{partition}}}
+	resp, err := req.RequestWith(ctx, c.cl.Broker(int(c.leader)))
+	if err != nil {
+		return 0, c.failed(err)
+	}
+	for _, t := range resp.Topics {
+		for _, p := range t.Partitions {
+			return p.Offset, c.failed(kerr.ErrorForCode(p.ErrorCode))
+		}
+	}
+	return 0, c.failed(errors.New("the broker listed no offset"))
+}
+
+func (c *cursor) readToEnd(ctx context.Context, each func(*kgo.Record) error) error {
+	for moved := time.Now(); c.offset < c.end; {
+		before := c.offset
+		if _, err := c.fetch(ctx, followInterval, each); err != nil {
+			return err
+		}
+		if c.offset > before {
+			moved = time.Now()
+		} else if time.Since(moved) > openTransactionWait {
+			return c.failed(fmt.Errorf("a transaction has been open at offset %d for over %s", c.offset, openTransactionWait))
+		}
+	}
+	return nil
+}
+
+func (c *cursor) catchUp(ctx context.Context, each func(*kgo.Record) error) error {
+	for {
+		before := c.offset
+		stable, err := c.fetch(ctx, 0, each)
+		if err != nil || c.offset >= stable || c.offset == before {
+			return err
+		}
+	}
+}
+
+// fetch makes one request, and returns the offset below which every transaction has ended.
+func (c *cursor) fetch(ctx context.Context, wait time.Duration, each func(*kgo.Record) error) (stable int64, err error) {
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	partition := kmsg.NewFetchRequestTopicPartition()
+	partition.Partition, partition.FetchOffset, partition.PartitionMaxBytes = c.partition, c.offset, fetchBytes
+	req := kmsg.NewPtrFetchRequest()
+	req.IsolationLevel, req.MinBytes, req.MaxWaitMillis = 1, 1, int32(wait.Milliseconds())
+	req.Topics = []kmsg.FetchRequestTopic{{Topic: c.topic, TopicID: c.topicID, Partitions: []kmsg.FetchRequestTopicPartition{partition}}}
+	resp, err := req.RequestWith(ctx, c.cl.Broker(int(c.leader)))
+	if err == nil {
+		err = kerr.ErrorForCode(resp.ErrorCode)
+	}
+	if err != nil || len(resp.Topics) == 0 || len(resp.Topics[0].Partitions) == 0 {
+		return 0, c.failed(err) // a throttled answer is empty
+	}
+	opts := kgo.ProcessFetchPartitionOpts{Offset: c.offset, IsolationLevel: kgo.ReadCommitted(), Topic: c.topic, Partition: c.partition}
+	got, next := kgo.ProcessFetchPartition(opts, &resp.Topics[0].Partitions[0], kgo.DefaultDecompressor(), nil)
+	if got.Err != nil {
+		return 0, c.failed(got.Err)
+	}
+	for _, r := range got.Records {
+		if err := each(r); err != nil {
+			return 0, err
+		}
+	}
+	c.offset = next
+	return got.LastStableOffset, nil
+}
+
+func (c *cursor) failed(err error) error { return failed(err, "read topic %s", c.topic) }
