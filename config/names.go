@@ -26,15 +26,6 @@ func spell(part string) string {
 	return part
 }
 
-// Pattern is one entry of tables or exclude_tables.
-type Pattern struct {
-	// Name is the table named outright, or the zero value for a wildcard.
-	Name TableName
-}
-
-// Match reports whether the pattern takes in the table.
-func (p Pattern) Match(name TableName) bool { return p.Name == name }
-
 // Selects reports whether tables takes in the table and exclude_tables does not.
 func (c *Connector) Selects(name TableName) bool {
 	for _, p := range c.ExcludeTables {

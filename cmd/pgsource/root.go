@@ -1,0 +1,140 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"io"
+	"io/fs"
+	"os"
+	"strings"
+
+	"github.com/hashicorp/go-hclog"
+	"github.com/spf13/cobra"
+
+	"github.com/pgsource/pgsource/config"
+	"github.com/pgsource/pgsource/internal/fault"
+)
+
+// app is the flags and streams that the commands share.
+type app struct {
+	stdout, stderr io.Writer
+
+	path      string
+	connector string
+	json      bool
+	logLevel  string
+	logFormat string
+	log       hclog.Logger
+}
+
+func newRoot(a *app) *cobra.Command {
+	root := &cobra.Command{
+		Use:   "pgsource",
+		Short: "Copy PostgreSQL tables into Kafka and keep them current",
+		Long: `pgsource copies PostgreSQL tables into Kafka and keeps them current, exactly once.
+
+It exits 0 on success, 1 after a halt or a failed check, and 2 for a mistake on
+the command line or in the configuration.`,
+		Example: `  pgsource check --config shop.hcl
+  pgsource run --config shop.hcl
+  pgsource status --config shop.hcl --watch`,
+		Version:           version(),
+		SilenceErrors:     true,
+		SilenceUsage:      true,
+		PersistentPreRunE: func(*cobra.Command, []string) error { return a.openLog() },
+	}
+	root.SetOut(a.stdout)
+	root.SetErr(a.stderr)
+	root.SetVersionTemplate("pgsource {{.Version}}\n")
+
+	flags := root.PersistentFlags()
+	flags.StringVarP(&a.path, "config", "c", cmp.Or(os.Getenv("PGSOURCE_CONFIG"), "pgsource.hcl"), "configuration `file` ($PGSOURCE_CONFIG)")
+	flags.StringVar(&a.connector, "connector", "", "act on the connector with this `name` only")
+	flags.BoolVar(&a.json, "json", false, "print the report as JSON")
+	flags.StringVar(&a.logLevel, "log-level", cmp.Or(os.Getenv("PGSOURCE_LOG_LEVEL"), "info"), "debug, info, warn or error ($PGSOURCE_LOG_LEVEL)")
+	flags.StringVar(&a.logFormat, "log-format", cmp.Or(os.Getenv("PGSOURCE_LOG_FORMAT"), "text"), "text or json ($PGSOURCE_LOG_FORMAT)")
+	cobra.CheckErr(errors.Join(
+		root.MarkPersistentFlagFilename("config", "hcl"),
+		root.RegisterFlagCompletionFunc("connector", a.completeConnector),
+		root.RegisterFlagCompletionFunc("log-level", cobra.FixedCompletions([]string{"debug", "info", "warn", "error"}, cobra.ShellCompDirectiveNoFileComp)),
+		root.RegisterFlagCompletionFunc("log-format", cobra.FixedCompletions([]string{"text", "json"}, cobra.ShellCompDirectiveNoFileComp)),
+	))
+
+	root.AddCommand(
+		validateCommand(a),
+		versionCommand(a),
+	)
+	return root
+}
+
+// action adapts a command's work to cobra. Any error that comes out of cobra
+// itself is then a usage error.
+func action(work func(ctx context.Context, args []string) error) func(*cobra.Command, []string) error {
+	return func(cmd *cobra.Command, args []string) error {
+		err := fault.Guard(func() error { return work(cmd.Context(), args) })
+		if _, ok := errors.AsType[exitError](err); ok || err == nil {
+			return err
+		}
+		if cmd.Context().Err() != nil {
+			err = errors.New("interrupted")
+		}
+		return exitError{exitFailed, err}
+	}
+}
+
+func (a *app) openLog() error {
+	level := hclog.LevelFromString(a.logLevel)
+	if level == hclog.NoLevel {
+		return usagef("unknown log level %q: use debug, info, warn or error", a.logLevel)
+	}
+	if a.logFormat != "text" && a.logFormat != "json" {
+		return usagef("unknown log format %q: use text or json", a.logFormat)
+	}
+	a.log = hclog.New(&hclog.LoggerOptions{Output: a.stderr, Level: level, JSONFormat: a.logFormat == "json"})
+	return nil
+}
+
+// load reads the configuration, and keeps only the connector that --connector names.
+func (a *app) load() (*config.File, error) {
+	file, err := config.Load(a.path)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, usagef("%w; name the file with --config", err)
+	} else if err != nil {
+		return nil, exitError{exitUsage, err}
+	}
+	if a.connector == "" {
+		return file, nil
+	}
+	for _, c := range file.Connectors {
+		if c.Name == a.connector {
+			file.Connectors = []*config.Connector{c}
+			return file, nil
+		}
+	}
+	return nil, usagef("%s has no connector %q; it has %s", a.path, a.connector, strings.Join(connectorNames(file), ", "))
+}
+
+func connectorNames(file *config.File) []string {
+	names := make([]string, len(file.Connectors))
+	for i, c := range file.Connectors {
+		names[i] = c.Name
+	}
+	return names
+}
+
+func (a *app) completeConnector(*cobra.Command, []string, string) ([]string, cobra.ShellCompDirective) {
+	file, err := config.Load(a.path)
+	if err != nil {
+		return nil, cobra.ShellCompDirectiveNoFileComp
+	}
+	return connectorNames(file), cobra.ShellCompDirectiveNoFileComp
+}
+
+func (a *app) printJSON(report any) error {
+	out := json.NewEncoder(a.stdout)
+	out.SetIndent("", "  ")
+	out.SetEscapeHTML(false)
+	return out.Encode(report)
+}

@@ -1,0 +1,184 @@
+package config
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"math"
+	"regexp"
+	"strings"
+	"unicode"
+
+	"github.com/hashicorp/hcl/v2"
+	"github.com/jackc/pgx/v5/pgconn"
+)
+
+var (
+	// connectorName leaves room for "pgsource_" in a slot's name.
+	connectorName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9_-]{0,53}$`)
+	slotName      = regexp.MustCompile(`^[a-z0-9_]{1,63}$`)
+)
+
+// claims has the line that first used each thing that cannot be shared.
+type claims map[claim]int
+
+type claim struct{ kind, within, name string }
+
+// take reports whether the thing was free.
+func (taken claims) take(b block, at hcl.Range, c claim, fix string) bool {
+	line, used := taken[c]
+	switch {
+	case !used:
+		taken[c] = at.Start.Line
+	case line == 0:
+		b.fail(at, "Duplicate "+c.kind, "%q is the offsets topic. %s", c.name, fix)
+	default:
+		b.fail(at, "Duplicate "+c.kind, "Line %d has %q already. %s", line, c.name, fix)
+	}
+	return !used
+}
+
+func decodeConnector(b block, taken claims) *Connector {
+	if !connectorName.MatchString(b.label) {
+		b.fail(b.at, "Invalid connector name", "Use 1 to 54 ASCII letters, digits, hyphens and underscores, starting with a letter or digit.")
+	}
+	postgres, topics := b.child("postgres"), b.child("topics")
+	c := &Connector{
+		Name:          b.label,
+		Postgres:      decodePostgres(postgres, b.label),
+		Tables:        b.patterns("tables"),
+		ExcludeTables: b.patterns("exclude_tables"),
+		Backfill:      decodeBackfill(b.child("backfill")),
+		Topics:        decodeTopics(topics, b.label),
+		Records:       decodeRecords(b.child("records")),
+		Overrides:     map[TableName]Table{},
+	}
+	if !postgres.has("publication") {
+		b.require("tables", `["public.orders"]`)
+	}
+	if !taken.take(b, b.at, claim{kind: "connector", name: c.Name}, "Give each connector its own name.") {
+		taken = claims{} // its defaults would all clash too
+	}
+	if url := current(c.Postgres.URL); url != "" {
+		taken.take(b, postgres.where("slot"), claim{"slot", url, c.Postgres.Slot}, "Give each connector its own slot.")
+	}
+	for _, child := range b.children("table") {
+		decodeTable(child, c, taken)
+	}
+	seen := map[Pattern]bool{}
+	for _, p := range c.Tables {
+		if !seen[p] && len(c.ExcludeTables) == 0 && c.Overrides[p.Name].Topic == "" {
+			taken.take(b, topics.where("prefix"), claim{kind: "topic", name: c.Topics.Prefix + "." + p.String()}, "Give each connector its own topics.prefix.")
+		}
+		seen[p] = true
+	}
+	return c
+}
+
+func decodePostgres(b block, connector string) Postgres {
+	fallback := "pgsource_" + strings.ReplaceAll(strings.ToLower(connector), "-", "_")
+	p := Postgres{
+		URL:         b.secret("url"),
+		Slot:        b.text("slot", fallback),
+		Publication: b.text("publication", fallback),
+		ReadOnly:    b.flag("read_only", false),
+	}
+	b.require("url", `env("DATABASE_URL")`)
+	if url := current(p.URL); url != "" {
+		if err := checkURL(url); err != nil {
+			b.invalid("url", "%s.", sentence(err))
+		}
+	}
+	if b.has("slot") && !slotName.MatchString(p.Slot) {
+		b.invalid("slot", "Use at most 63 lower-case ASCII letters, digits and underscores.")
+	}
+	if b.has("publication") && (len(p.Publication) > maxIdentifier || strings.ContainsFunc(p.Publication, unicode.IsControl)) {
+		b.invalid("publication", "Use at most %d bytes, and no control characters.", maxIdentifier)
+	}
+	return p
+}
+
+// checkURL never passes on the parser's message, which can quote the password.
+func checkURL(url string) error {
+	if strings.HasPrefix(url, "jdbc:") {
+		return errors.New(`remove "jdbc:" from the start`)
+	}
+	_, err := pgconn.ParseConfig(url)
+	if unread, ok := errors.AsType[*fs.PathError](err); ok {
+		return fmt.Errorf("it names a file that cannot be read: %w", unread)
+	}
+	if err != nil {
+		return errors.New(`write "postgres://user:password@host:5432/database?sslmode=verify-full", with special characters in the password percent-encoded, or "host=... user=... dbname=..."`)
+	}
+	return nil
+}
+
+func (b block) patterns(name string) (all []Pattern) {
+	const example = `["public.orders", "sales.*"]`
+	if b.list(name, example, func(entry string) error {
+		p, err := ParsePattern(entry)
+		if err == nil {
+			all = append(all, p)
+		}
+		return err
+	}) && name == "tables" {
+		b.invalid(name, "Name at least one table, as in %s.", example)
+	}
+	return all
+}
+
+func decodeBackfill(b block) Backfill {
+	return Backfill{
+		Never:            choice(b, "mode", "incremental", "never") == "never",
+		ChunkRows:        b.number("chunk_rows", 10_000, 1, 1_000_000),
+		MaxPendingChunks: b.number("max_pending_chunks", 4, 1, 64),
+		MaxRowsPerSecond: b.number("max_rows_per_second", 0, 0, 1_000_000_000),
+	}
+}
+
+func decodeTopics(b block, connector string) Topics {
+	return Topics{
+		Prefix:            b.topic("prefix", connector),
+		Partitions:        int32(b.number("partitions", -1, 1, 10_000)),
+		ReplicationFactor: int16(b.number("replication_factor", -1, 1, math.MaxInt16)),
+		Config:            b.settings("config", `{ "max.message.bytes" = 8388608 }`),
+	}
+}
+
+func decodeRecords(b block) Records {
+	return Records{
+		Toast:           choice(b, "toast", ToastFill, ToastPlaceholder),
+		Truncate:        choice(b, "truncate", TruncateEmit, TruncateSkip, TruncateHalt),
+		NumericAsString: choice(b, "numeric", "number", "string") == "string",
+	}
+}
+
+func decodeTable(b block, c *Connector, taken claims) {
+	t := Table{
+		PauseStream:  choice(b, "on_contention", "halt", "pause_stream") == "pause_stream",
+		Topic:        b.topic("topic", ""),
+		SkipBackfill: !b.flag("backfill", true),
+	}
+	b.list("exclude_columns", `["password_hash"]`, func(column string) error {
+		if column == "" || len(column) > maxIdentifier {
+			return fmt.Errorf("name a column, in 1 to %d bytes", maxIdentifier)
+		}
+		t.ExcludeColumns = append(t.ExcludeColumns, column)
+		return nil
+	})
+	if t.Topic != "" {
+		taken.take(b, b.where("topic"), claim{kind: "topic", name: t.Topic}, "Give each table its own topic.")
+	}
+	switch p, err := ParsePattern(b.label); {
+	case err != nil:
+		b.fail(b.at, "Invalid table name", "%s.", sentence(err))
+	case p.Name == TableName{}:
+		b.fail(b.at, "Invalid table name", "A table block is for one table: name it without a wildcard.")
+	case len(t.ExcludeColumns) > 0 && !c.Selects(p.Name):
+		// A misspelled name would publish the very columns that are to be kept out.
+		b.fail(b.at, "Columns excluded from a table that is not selected", "Correct the name %s, add it to tables, or remove the block.", p.Name)
+	default:
+		taken.take(b, b.at, claim{"table block", c.Name, p.Name.String()}, "Merge the two.")
+		c.Overrides[p.Name] = t
+	}
+}

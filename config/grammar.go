@@ -1,0 +1,32 @@
+package config
+
+// shape is what a kind of block may hold.
+type shape struct {
+	labels, attributes, blocks []string
+}
+
+// grammar has every block by its kind; the file itself is "". Each name here
+// has a row in docs/configuration.md.
+var grammar = map[string]shape{
+	"": {blocks: []string{"kafka", "connector", "http"}},
+	"kafka": {
+		attributes: []string{"brokers", "offsets_topic", "offsets_signing_key", "compression"},
+		blocks:     []string{"tls", "sasl"},
+	},
+	"tls":  {attributes: []string{"ca", "cert", "key", "server_name"}},
+	"sasl": {attributes: []string{"mechanism", "username", "password"}},
+	"http": {attributes: []string{"listen"}},
+	"connector": {
+		labels:     []string{"name"},
+		attributes: []string{"tables", "exclude_tables"},
+		blocks:     []string{"postgres", "backfill", "topics", "records", "table"},
+	},
+	"postgres": {attributes: []string{"url", "slot", "publication", "read_only"}},
+	"backfill": {attributes: []string{"mode", "chunk_rows", "max_pending_chunks", "max_rows_per_second"}},
+	"topics":   {attributes: []string{"prefix", "partitions", "replication_factor", "config"}},
+	"records":  {attributes: []string{"toast", "truncate", "numeric"}},
+	"table": {
+		labels:     []string{"name"},
+		attributes: []string{"on_contention", "exclude_columns", "topic", "backfill"},
+	},
+}

@@ -1,0 +1,156 @@
+package config
+
+import (
+	"bytes"
+	"cmp"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/hashicorp/hcl/v2"
+	"github.com/hashicorp/hcl/v2/hclsyntax"
+)
+
+// The limits of a file. The parser recurses on brackets and on operators.
+const (
+	maxFileBytes = 1 << 20
+	maxNesting   = 32
+	maxOperators = 1000
+)
+
+// Mistake is one thing wrong with a file. It never quotes the file's line,
+// which may hold a password.
+type Mistake struct {
+	File    string `json:"file"`
+	Line    int    `json:"line"`
+	Summary string `json:"summary"`
+	Fix     string `json:"fix"`
+}
+
+// Mistakes is the error of a file that was read but is not valid, in line order.
+type Mistakes []Mistake
+
+func (m Mistakes) Error() string {
+	lines := make([]string, len(m))
+	for i, mistake := range m {
+		lines[i] = fmt.Sprintf("%s:%d: %s. %s", mistake.File, mistake.Line, mistake.Summary, mistake.Fix)
+	}
+	return strings.Join(lines, "\n")
+}
+
+// Load reads a configuration file. If the file is readable but not valid, the
+// error is a Mistakes.
+func Load(path string) (*File, error) {
+	src, err := readFile(path)
+	if err != nil {
+		return nil, fmt.Errorf("read the configuration: %w", err)
+	}
+	return parse(path, src, functions(os.LookupEnv, func(name string) ([]byte, error) {
+		if !filepath.IsAbs(name) {
+			name = filepath.Join(filepath.Dir(path), name)
+		}
+		return readFile(name)
+	}))
+}
+
+func readFile(path string) ([]byte, error) {
+	f, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer f.Close()
+	data, err := io.ReadAll(io.LimitReader(f, maxFileBytes+1))
+	if len(data) > maxFileBytes {
+		return nil, fmt.Errorf("%s is larger than the limit of 1 MiB", path)
+	}
+	return data, err
+}
+
+func parse(path string, src []byte, scope *hcl.EvalContext) (*File, error) {
+	d := &decoder{scope: scope}
+	body := d.syntax(path, src)
+	if body == nil {
+		// One slip sets off several complaints on its line; the first names it.
+		return nil, slices.CompactFunc(d.mistakes(path), func(a, b Mistake) bool { return a.Line == b.Line })
+	}
+	file := decodeFile(d.open("", body, body.MissingItemRange()))
+	if len(d.diags) > 0 {
+		return nil, d.mistakes(path)
+	}
+	return file, nil
+}
+
+// syntax returns the file's body, or nil if it cannot be made out.
+func (d *decoder) syntax(path string, src []byte) hcl.Body {
+	for i, line := range bytes.Split(src, []byte("\n")) {
+		if !utf8.Valid(line) || bytes.IndexByte(line, 0) >= 0 {
+			d.fail(hcl.Range{Start: hcl.Pos{Line: i + 1}}, "The file is not UTF-8 text", "Save it as UTF-8.")
+			return nil
+		}
+	}
+	tokens, _ := hclsyntax.LexConfig(src, path, hcl.InitialPos) // the parser reports the same
+	if d.checkTokens(tokens); len(d.diags) > 0 {
+		return nil
+	}
+	file, diags := hclsyntax.ParseConfig(src, path, hcl.InitialPos)
+	if d.diags = diags; len(diags) > 0 {
+		return nil
+	}
+	// Nested loops could take any amount of time and memory.
+	d.diags = hclsyntax.VisitAll(file.Body.(*hclsyntax.Body), func(node hclsyntax.Node) hcl.Diagnostics {
+		if loop, ok := node.(*hclsyntax.ForExpr); ok {
+			return hcl.Diagnostics{{Subject: loop.Range().Ptr(), Summary: "Loops are not supported", Detail: "Write the values out."}}
+		}
+		return nil
+	})
+	if len(d.diags) > 0 {
+		return nil
+	}
+	return file.Body
+}
+
+// checkTokens enforces the limits, and names the characters that an editor does not show.
+func (d *decoder) checkTokens(tokens hclsyntax.Tokens) {
+	depth, operators := 0, 0
+	for _, t := range tokens {
+		switch t.Type {
+		case hclsyntax.TokenOBrace, hclsyntax.TokenOBrack, hclsyntax.TokenOParen, hclsyntax.TokenTemplateInterp:
+			depth++
+		case hclsyntax.TokenTemplateControl:
+			depth++
+			operators++
+		case hclsyntax.TokenCBrace, hclsyntax.TokenCBrack, hclsyntax.TokenCParen, hclsyntax.TokenTemplateSeqEnd:
+			depth = max(depth-1, 0)
+		case hclsyntax.TokenBang, hclsyntax.TokenMinus, hclsyntax.TokenPlus, hclsyntax.TokenStar, hclsyntax.TokenSlash,
+			hclsyntax.TokenPercent, hclsyntax.TokenQuestion, hclsyntax.TokenAnd, hclsyntax.TokenOr,
+			hclsyntax.TokenEqualOp, hclsyntax.TokenNotEqual, hclsyntax.TokenLessThan, hclsyntax.TokenLessThanEq,
+			hclsyntax.TokenGreaterThan, hclsyntax.TokenGreaterThanEq:
+			operators++
+		case hclsyntax.TokenInvalid:
+			if r, _ := utf8.DecodeRune(t.Bytes); invisible(r) {
+				d.fail(t.Range, fmt.Sprintf("Invisible character %U", r), "Use plain spaces, and end lines with LF or CRLF.")
+				return
+			}
+		}
+		if depth > maxNesting || operators > maxOperators {
+			d.fail(t.Range, "The file is too complex", "Nest at most %d brackets, and use at most %d operators.", maxNesting, maxOperators)
+			return
+		}
+	}
+}
+
+func (d *decoder) mistakes(path string) Mistakes {
+	all := make(Mistakes, len(d.diags))
+	for i, diag := range d.diags {
+		all[i] = Mistake{File: path, Line: 1, Summary: diag.Summary, Fix: diag.Detail}
+		if diag.Subject != nil {
+			all[i].Line = diag.Subject.Start.Line
+		}
+	}
+	slices.SortStableFunc(all, func(a, b Mistake) int { return cmp.Compare(a.Line, b.Line) })
+	return all
+}

@@ -1,0 +1,126 @@
+package config
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+	"unicode"
+)
+
+// maxIdentifier is the most bytes that PostgreSQL keeps of a name.
+const maxIdentifier = 63
+
+// Pattern is one entry of tables or exclude_tables.
+type Pattern struct {
+	// Name is the table named outright, or the zero value for a wildcard.
+	Name TableName
+
+	schema, table part // of a wildcard
+}
+
+// part is one side of a pattern's dot.
+type part struct {
+	text string
+	wild bool // each * in text stands for any run of characters
+}
+
+// ParsePattern reads schema.table, spelled as in the catalog. A side is either
+// bare, where * matches any run of characters, or in SQL's double quotes.
+func ParsePattern(text string) (Pattern, error) {
+	schema, rest, err := cutPart(text)
+	if err != nil {
+		return Pattern{}, err
+	}
+	if rest == "" {
+		return Pattern{}, fmt.Errorf("name the schema too, as in public.%s", schema)
+	}
+	table, rest, err := cutPart(rest[1:])
+	switch {
+	case err != nil:
+		return Pattern{}, err
+	case rest != "":
+		return Pattern{}, errors.New("write one schema.table per entry, with * as the only wildcard, and double quotes around a name that holds a dot")
+	case schema.wild || table.wild:
+		return Pattern{schema: schema, table: table}, nil
+	}
+	return Pattern{Name: TableName{schema.text, table.text}}, nil
+}
+
+// cutPart reads one side. What remains is empty or starts with a dot.
+func cutPart(text string) (p part, rest string, err error) {
+	if quoted, ok := strings.CutPrefix(text, `"`); ok {
+		p.text, rest, err = cutQuoted(quoted)
+	} else {
+		p.text, _, _ = strings.Cut(text, ".")
+		p.wild, rest = strings.Contains(p.text, "*"), text[len(p.text):]
+		if strings.Contains(p.text, `"`) {
+			err = errors.New("put the double quotes around the whole schema or table name")
+		} else if strings.TrimFunc(p.text, invisible) != p.text {
+			err = errors.New("remove the space around the name, or put the name in double quotes")
+		}
+	}
+	switch {
+	case err != nil:
+	case p.text == "":
+		err = errors.New("write schema.table, with a name on each side of the dot")
+	case len(p.text) > maxIdentifier:
+		err = fmt.Errorf("shorten the name as PostgreSQL did, to %d bytes", maxIdentifier)
+	}
+	return p, rest, err
+}
+
+func invisible(r rune) bool { return r == ' ' || !unicode.IsPrint(r) }
+
+// cutQuoted reads up to the closing quote. A doubled quote is a quote.
+func cutQuoted(text string) (name, rest string, err error) {
+	for {
+		before, after, closed := strings.Cut(text, `"`)
+		name += before
+		switch {
+		case !closed:
+			return "", "", errors.New("close the double quote")
+		case after == "" || after[0] == '.':
+			return name, after, nil
+		case after[0] != '"':
+			return "", "", errors.New("put the double quotes around the whole schema or table name")
+		}
+		name, text = name+`"`, after[1:]
+	}
+}
+
+// Match reports whether the pattern takes in the table.
+func (p Pattern) Match(name TableName) bool {
+	if p.Name != (TableName{}) {
+		return p.Name == name
+	}
+	return p.schema.match(name.Schema) && p.table.match(name.Table)
+}
+
+func (p part) match(name string) bool {
+	if !p.wild {
+		return p.text == name
+	}
+	pieces := strings.Split(p.text, "*")
+	name, ok := strings.CutPrefix(name, pieces[0])
+	for _, piece := range pieces[1 : len(pieces)-1] {
+		if ok {
+			_, name, ok = strings.Cut(name, piece)
+		}
+	}
+	return ok && strings.HasSuffix(name, pieces[len(pieces)-1])
+}
+
+// String spells the pattern as the configuration does.
+func (p Pattern) String() string {
+	if p.Name != (TableName{}) {
+		return p.Name.String()
+	}
+	return p.schema.String() + "." + p.table.String()
+}
+
+func (p part) String() string {
+	if p.wild && !strings.ContainsFunc(p.text, func(r rune) bool { return !unicode.IsPrint(r) }) {
+		return p.text
+	}
+	return spell(p.text)
+}
