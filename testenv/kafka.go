@@ -30,9 +30,6 @@ type KafkaOptions struct {
 	Properties []string
 	// Listeners maps the names of further listeners to security protocols.
 	Listeners map[string]string
-	// Advertise, if set, is given each node's plaintext address and returns the
-	// one for clients to use instead, such as a proxy's.
-	Advertise func(addr string) (string, error)
 	// FormatArgs are added to the storage tool's, such as --add-scram.
 	FormatArgs []string
 	// JVMFlags replace the defaults, which favour a quick start over speed.
@@ -103,11 +100,11 @@ func StartKafka(options KafkaOptions) (*Kafka, error) {
 
 	k := &Kafka{}
 	for range max(options.Nodes, 1) {
-		node, broker, err := newKafkaNode(options, javaArgs)
+		node, err := newKafkaNode(options, javaArgs)
 		if err != nil {
 			return nil, err
 		}
-		k.Nodes, k.Brokers = append(k.Nodes, node), append(k.Brokers, broker)
+		k.Nodes, k.Brokers = append(k.Nodes, node), append(k.Brokers, node.Listeners["PLAINTEXT"])
 	}
 	atCleanup(k.Close)
 
@@ -140,36 +137,27 @@ func (o KafkaOptions) protocols() map[string]string {
 	return protocols
 }
 
-func newKafkaNode(options KafkaOptions, javaArgs []string) (node *KafkaNode, broker string, err error) {
+func newKafkaNode(options KafkaOptions, javaArgs []string) (*KafkaNode, error) {
 	dir, err := TempDir()
 	if err != nil {
-		return nil, "", err
+		return nil, err
 	}
-	node = &KafkaNode{Listeners: map[string]string{}, LogFile: filepath.Join(dir, "log"), dir: dir, javaArgs: javaArgs}
+	node := &KafkaNode{Listeners: map[string]string{}, LogFile: filepath.Join(dir, "log"), dir: dir, javaArgs: javaArgs}
 	for name := range options.protocols() {
 		if node.Listeners[name], err = FreeAddr(); err != nil {
-			return nil, "", err
+			return nil, err
 		}
 	}
-	broker = node.Listeners["PLAINTEXT"]
-	if options.Advertise != nil {
-		broker, err = options.Advertise(broker)
-	}
-	return node, broker, err
+	return node, nil
 }
 
 func (k *Kafka) properties(id int, options KafkaOptions) []string {
-	var voters, listeners, advertised, protocols []string
+	var voters, listeners, protocols []string
 	for voter, node := range k.Nodes {
 		voters = append(voters, fmt.Sprintf("%d@%s", voter, node.Listeners["CONTROLLER"]))
 	}
 	for name, protocol := range options.protocols() {
-		addr := k.Nodes[id].Listeners[name]
-		listeners = append(listeners, name+"://"+addr)
-		if name == "PLAINTEXT" {
-			addr = k.Brokers[id]
-		}
-		advertised = append(advertised, name+"://"+addr)
+		listeners = append(listeners, name+"://"+k.Nodes[id].Listeners[name])
 		protocols = append(protocols, name+":"+protocol)
 	}
 	replicas := min(len(k.Nodes), 3)
@@ -181,7 +169,7 @@ func (k *Kafka) properties(id int, options KafkaOptions) []string {
 		"controller.listener.names=CONTROLLER",
 		"inter.broker.listener.name=INTERNAL",
 		"listeners=" + strings.Join(listeners, ","),
-		"advertised.listeners=" + strings.Join(advertised, ","),
+		"advertised.listeners=" + strings.Join(listeners, ","),
 		"listener.security.protocol.map=" + strings.Join(protocols, ","),
 		"auto.create.topics.enable=false",
 		fmt.Sprint("default.replication.factor=", replicas),

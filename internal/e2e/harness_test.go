@@ -1,8 +1,11 @@
 package e2e
 
 import (
+	"context"
+	"fmt"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -33,4 +36,26 @@ func TestHarnessSeesOnlyCommittedRecordsAndEveryDigit(t *testing.T) {
 	}
 	e.Exec(`UPDATE "a.b" SET id = id + 1`)
 	e.Converged(table)
+}
+
+func TestHarnessProxyCarriesEveryKafkaConnection(t *testing.T) {
+	t.Parallel()
+	e := harness.New(t)
+	proxy := e.ProxyKafka()
+	admin := kadm.NewClient(e.Client(kgo.SeedBrokers(e.Config.Brokers...)))
+	brokers, err := admin.ListBrokers(t.Context())
+	e.Must(err)
+	if addr := fmt.Sprint(brokers[0].Host, ":", brokers[0].Port); addr != e.Config.Brokers[0] {
+		t.Errorf("the broker advertises %s, want the proxy's %s", addr, e.Config.Brokers[0])
+	}
+
+	proxy.Stall()
+	ctx, cancel := context.WithTimeout(t.Context(), 200*time.Millisecond)
+	defer cancel()
+	if _, err := admin.ListTransactions(ctx, nil, nil); err == nil {
+		t.Error("a request passed a stalled proxy")
+	}
+	proxy.Resume()
+	_, err = admin.ListTransactions(t.Context(), nil, nil)
+	e.Must(err)
 }

@@ -22,7 +22,7 @@ var root = sync.OnceValues(func() (string, error) {
 	return filepath.Dir(strings.TrimSpace(string(gomod))), err
 })
 
-var binary = sync.OnceValues(func() (string, error) {
+var build = sync.OnceValues(func() (string, error) {
 	dir, err := testenv.TempDir()
 	if err != nil {
 		return "", err
@@ -32,8 +32,8 @@ var binary = sync.OnceValues(func() (string, error) {
 		return "", err
 	}
 	path := filepath.Join(dir, "pgsource")
-	build := exec.Command("go", "build", "-C", source, "-o", path, "./cmd/pgsource")
-	if out, err := build.CombinedOutput(); err != nil {
+	cmd := exec.Command("go", "build", "-C", source, "-o", path, "./cmd/pgsource")
+	if out, err := cmd.CombinedOutput(); err != nil {
 		return "", fmt.Errorf("build pgsource: %w\n%s", err, out)
 	}
 	// go test reuses a result unless a directory that the test opened has changed.
@@ -48,7 +48,7 @@ var binary = sync.OnceValues(func() (string, error) {
 // Binary returns the path of pgsource, which is built once.
 func (e *Env) Binary() string {
 	e.T.Helper()
-	path, err := binary()
+	path, err := build()
 	e.Must(err)
 	return path
 }

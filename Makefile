@@ -1,0 +1,50 @@
+GOLANGCI_LINT_VERSION := v2.15.0
+CACHE := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/pgsource
+GOLANGCI_LINT := $(CACHE)/golangci-lint-$(GOLANGCI_LINT_VERSION)/golangci-lint
+
+# The tests run a binary that go test cannot see, hence -count=1. They mostly
+# wait for servers, hence more at once than there are cores.
+GO_TEST := go test -count=1 -parallel=6
+
+# test-matrix runs the tests that match RUN on each PostgreSQL in MAJORS.
+MAJORS ?= 14 15 16 17 18
+RUN ?= .
+
+.PHONY: build lint test test-matrix chaos bounds demo
+
+build:
+	CGO_ENABLED=0 go build -o bin/pgsource ./cmd/pgsource
+
+lint: $(GOLANGCI_LINT)
+	$(GOLANGCI_LINT) run
+	go mod tidy -diff
+
+$(GOLANGCI_LINT):
+	GOBIN=$(@D) go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(GOLANGCI_LINT_VERSION)
+
+test:
+	@scripts/setup test
+	$(GO_TEST) -timeout=30m ./...
+
+test-matrix:
+	@scripts/setup test
+	@scripts/install-postgres $(MAJORS)
+	@set -e; for major in $(MAJORS); do \
+		echo "PostgreSQL $$major"; \
+		PGSOURCE_TEST_POSTGRES=$$major $(GO_TEST) -timeout=30m -run='$(RUN)' ./internal/e2e; \
+	done
+
+# FAULTS=n sets the length, and SEED=n repeats a schedule.
+chaos:
+	@scripts/setup test
+	$(GO_TEST) -timeout=3h -v -run='^TestChaos$$' ./internal/e2e -long $(if $(FAULTS),-faults=$(FAULTS)) $(if $(SEED),-seed=$(SEED))
+
+bounds:
+	@scripts/setup test
+	$(GO_TEST) -timeout=1h -parallel=1 -v -run='^TestBound' ./internal/e2e -long
+
+# KEEP=1 leaves the servers and the connector running until Ctrl-C.
+demo:
+	@scripts/setup demo
+	@$(MAKE) --no-print-directory build
+	@go run ./internal/demo $(if $(KEEP),-keep)
