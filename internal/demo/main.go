@@ -1,0 +1,56 @@
+// Command demo is `make demo`: it runs bin/pgsource on examples/pgsource.hcl
+// between a throwaway PostgreSQL and an in-memory Kafka, from the repository's root.
+package main
+
+import (
+	"context"
+	"flag"
+	"fmt"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"github.com/pgsource/pgsource/testenv"
+)
+
+func main() {
+	binary := flag.String("binary", "bin/pgsource", "the pgsource to run")
+	keep := flag.Bool("keep", false, "stay up under live writes until interrupted")
+	flag.Parse()
+
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	err := run(ctx, *binary, *keep)
+	interrupted := ctx.Err() != nil
+	testenv.Cleanup()
+	stop()
+	if err != nil && !interrupted {
+		fmt.Fprintln(os.Stderr, "demo:", err)
+		os.Exit(1)
+	}
+}
+
+func run(ctx context.Context, binary string, keep bool) error {
+	s := &shop{binary: binary}
+	defer s.close()
+	for _, step := range []struct {
+		title string
+		do    func(context.Context) error
+	}{
+		{"Start PostgreSQL with examples/shop.sql, and an in-memory Kafka", s.open},
+		{"Start live writes: inserts, updates and deletes", s.startTraffic},
+		{"pgsource run --config examples/pgsource.hcl", s.runHalfway},
+		{"kill -9 in the middle of the backfill, then run again: it resumes at its last chunk", s.killAndResume},
+		{"Some records of " + ordersTopic, s.showRecords},
+		{"Stop the writes, fold each topic and compare it with its table", s.compare},
+	} {
+		fmt.Printf("\n==> %s\n", step.title)
+		if err := step.do(ctx); err != nil {
+			return err
+		}
+	}
+	if !keep {
+		fmt.Println("\nDone. `make demo KEEP=1` stays up for you to look around.")
+		return nil
+	}
+	return s.stayUp(ctx)
+}
