@@ -130,6 +130,12 @@ func (d *decoder) checkTokens(tokens hclsyntax.Tokens) {
 			hclsyntax.TokenEqualOp, hclsyntax.TokenNotEqual, hclsyntax.TokenLessThan, hclsyntax.TokenLessThanEq,
 			hclsyntax.TokenGreaterThan, hclsyntax.TokenGreaterThanEq:
 			operators++
+		case hclsyntax.TokenNumberLit:
+			// As a string, 1e999999999 would be spelled out digit by digit.
+			if _, exponent, _ := strings.Cut(strings.ToLower(string(t.Bytes)), "e"); len(exponent) > 3 {
+				d.fail(t.Range, "The number is out of range", "Write a smaller one, or put double quotes around text.")
+				return
+			}
 		case hclsyntax.TokenInvalid:
 			if r, _ := utf8.DecodeRune(t.Bytes); invisible(r) {
 				d.fail(t.Range, fmt.Sprintf("Invisible character %U", r), "Use plain spaces, and end lines with LF or CRLF.")

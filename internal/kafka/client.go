@@ -72,7 +72,7 @@ func dialer(cfg *config.TLS) func(context.Context, string, string) (net.Conn, er
 		return tcp.DialContext
 	}
 	return func(ctx context.Context, network, address string) (net.Conn, error) {
-		settings, err := tlsConfig(cfg)
+		settings, err := TLSConfig(cfg)
 		if err != nil {
 			return nil, fmt.Errorf("load the kafka tls block: %w", err)
 		}
@@ -80,9 +80,9 @@ func dialer(cfg *config.TLS) func(context.Context, string, string) (net.Conn, er
 	}
 }
 
-// tlsConfig fails with plain errors: the files were sound when the
-// configuration was loaded, so they may be halfway through a rotation.
-func tlsConfig(cfg *config.TLS) (*tls.Config, error) {
+// TLSConfig reads the current certificates of a tls block. Its errors are worth
+// retrying: the files were sound at the start, so they may be in mid-rotation.
+func TLSConfig(cfg *config.TLS) (*tls.Config, error) {
 	ca, caErr := cfg.CA.Reveal()
 	cert, certErr := cfg.Cert.Reveal()
 	key, keyErr := cfg.Key.Reveal()
