@@ -9,7 +9,7 @@ kafka {
   offsets_topic       = "off sets" # want letters, digits
   offsets_signing_key = "hunter2"  # want at least 16 bytes
   compression         = "zip"      # want "lz4" or "zstd"
-  broker              = "x"        # want Did you mean "brokers"?
+  offset_topics       = "x"        # want Use one of: brokers
 
   tls {                  # want Add key =
     ca   = "ca.pem"      # want file("ca.pem")
@@ -25,7 +25,7 @@ http {
   listen = 9404 # want 127.0.0.1:9404
 }
 http { # want the one on line 24
-  listen = ":9404"
+  listem = ":9404" # want Did you mean "listen"?
 }
 
 connector "my shop" { # want Invalid connector name

@@ -60,6 +60,15 @@ func Connect(cfg config.Kafka, extra ...kgo.Opt) (*kgo.Client, error) {
 	return cl, nil
 }
 
+// reach makes a client's first contact. It tries every seed, where any other
+// request would give up after a few.
+func reach(ctx context.Context, cl *kgo.Client) error {
+	if len(cl.DiscoveredBrokers()) > 0 {
+		return nil
+	}
+	return failed(cl.Ping(ctx), "reach Kafka")
+}
+
 // backoff starts far below the library's default, because a transaction that
 // closely follows another is often told to try again.
 func backoff(tries int) time.Duration {

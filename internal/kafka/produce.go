@@ -30,9 +30,6 @@ const (
 // Write produces records outside any transaction, each to the partition that
 // it names, and waits until all are durable.
 func Write(ctx context.Context, cfg config.Kafka, records ...*kgo.Record) error {
-	if len(records) == 0 {
-		return nil
-	}
 	cl, err := Connect(cfg)
 	if err != nil {
 		return err
@@ -41,7 +38,7 @@ func Write(ctx context.Context, cfg config.Kafka, records ...*kgo.Record) error 
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
 	// The producer would retry a refused connection in silence.
-	if _, err := metadata(ctx, cl, []string{records[0].Topic}); err != nil {
+	if err := reach(ctx, cl); err != nil {
 		return err
 	}
 	return Classify(send(ctx, cl, records))
@@ -108,6 +105,9 @@ func Fence(ctx context.Context, cfg config.Kafka, txnID string, maxBytes func(to
 func initProducerID(ctx context.Context, cl *kgo.Client) error {
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
+	if err := reach(ctx, cl); err != nil {
+		return err
+	}
 	for {
 		id, _, err := cl.ProducerID(ctx)
 		if err == nil && id < 0 {

@@ -110,6 +110,9 @@ func metadata(ctx context.Context, cl *kgo.Client, names []string) (map[string]k
 	for _, name := range names {
 		req.Topics = append(req.Topics, kmsg.MetadataRequestTopic{Topic: &name})
 	}
+	if err := reach(ctx, cl); err != nil {
+		return nil, err
+	}
 	resp, err := req.RequestWith(ctx, cl)
 	if err != nil {
 		return nil, failed(err, "reach Kafka")
