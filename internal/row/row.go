@@ -109,3 +109,7 @@ func (p Packed) Unpack(dst Tuple) Tuple {
 	}
 	return dst
 }
+
+// MaxBytes is the largest row of a backfill, and the largest change, old and new
+// row together, that pgsource takes from the server.
+const MaxBytes = 64 << 20

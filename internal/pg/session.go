@@ -1,0 +1,62 @@
+package pg
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/pgsource/pgsource/config"
+)
+
+// Session is a connection that is opened when first needed, and again after it
+// was closed. One goroutine uses it at a time.
+type Session struct {
+	Connector *config.Connector
+	// Server, if set, is the ServerID that each connection must have: a name or
+	// a list of hosts can lead to a different server each time.
+	Server string
+
+	conn *pgx.Conn
+}
+
+// Conn returns the open connection.
+func (s *Session) Conn(ctx context.Context) (*pgx.Conn, error) {
+	if s.conn != nil && !s.conn.IsClosed() {
+		return s.conn, nil
+	}
+	s.Close()
+	conn, err := Connect(ctx, s.Connector)
+	if err != nil {
+		return nil, err
+	}
+	if s.Server != "" {
+		id, err := ServerID(ctx, conn)
+		if err == nil && id != s.Server {
+			err = errors.New("a new connection reached another PostgreSQL server than the stream")
+		}
+		if err != nil {
+			Close(conn)
+			return nil, err
+		}
+	}
+	s.conn = conn
+	return conn, nil
+}
+
+// Close closes the connection, if there is one.
+func (s *Session) Close() {
+	Close(s.conn)
+	s.conn = nil
+}
+
+// ServerID identifies one run of the server that conn is connected to.
+func ServerID(ctx context.Context, conn *pgx.Conn) (id string, err error) {
+	ctx, cancel := context.WithTimeout(ctx, connectTimeout)
+	defer cancel()
+	if err := conn.QueryRow(ctx, `SELECT concat(pg_postmaster_start_time(), ' ', current_database())`).Scan(&id); err != nil {
+		return "", fmt.Errorf("identify PostgreSQL server: %w", err)
+	}
+	return id, nil
+}

@@ -1,0 +1,122 @@
+package offsets
+
+import (
+	"crypto/hmac"
+	"crypto/sha256"
+	"encoding/binary"
+	"encoding/hex"
+	"fmt"
+	"strings"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/pgsource/pgsource/config"
+	"github.com/pgsource/pgsource/internal/fault"
+)
+
+const signatureHeader = "pgsource.signature"
+
+// Store is one connector's share of the offsets topic. Its records all go to
+// partition 0, under the keys <connector>/<kind> and <connector>/<kind>/<name>.
+type Store struct {
+	kafka      config.Kafka
+	prefix     string
+	signingKey []byte
+}
+
+// NewStore returns the connector's store. It does no I/O on Kafka.
+func NewStore(kafka config.Kafka, connector string) (*Store, error) {
+	key, err := kafka.OffsetsSigningKey.Reveal()
+	if err != nil {
+		return nil, fmt.Errorf("read kafka.offsets_signing_key: %w", err)
+	}
+	return &Store{kafka: kafka, prefix: connector + "/", signingKey: []byte(key)}, nil
+}
+
+// Position returns the record that stores p.
+func (s *Store) Position(p Position) *kgo.Record { return put(s, kindPosition, "", p) }
+
+// Plan returns the record that stores the part of t which never changes.
+func (s *Store) Plan(t Token) *kgo.Record { return put(s, kindPlan, "", t.plan) }
+
+// Cursor returns the record that stores the rest of t. Its size does not depend
+// on the number of tables.
+func (s *Store) Cursor(t Token) *kgo.Record { return put(s, kindCursor, "", t.cursor) }
+
+// Table returns the record that stores t.
+func (s *Store) Table(t Table) *kgo.Record { return put(s, kindTable, t.Name.String(), t) }
+
+// Control returns the record that stores c.
+func (s *Store) Control(c Control) *kgo.Record { return put(s, kindControl, "", c) }
+
+// Activity returns the record that stores a.
+func (s *Store) Activity(a Activity) *kgo.Record { return put(s, kindActivity, "", a) }
+
+// Request returns the record that sends r.
+func (s *Store) Request(r Request) *kgo.Record { return put(s, kindRequest, r.ID, r) }
+
+// Served returns the record that removes a request.
+func (s *Store) Served(r Request) *kgo.Record { return s.record(s.key(kindRequest, r.ID), nil) }
+
+// Halt returns the record that stores h, or for nil removes the stored halt.
+func (s *Store) Halt(h *fault.Halt) *kgo.Record {
+	if h == nil {
+		return s.record(s.key(kindHalt, ""), nil)
+	}
+	return put(s, kindHalt, "", *h)
+}
+
+// Erase returns the records that remove all that was read into state.
+func (s *Store) Erase(state *State) []*kgo.Record {
+	records := make([]*kgo.Record, 0, len(state.keys))
+	for key := range state.keys {
+		records = append(records, s.record(key, nil))
+	}
+	return records
+}
+
+func put[T any](s *Store, k kind, name string, data T) *kgo.Record {
+	return s.record(s.key(k, name), encode(k, data))
+}
+
+func (s *Store) key(k kind, name string) string {
+	if k == kindTable || k == kindRequest {
+		return s.prefix + string(k) + "/" + name
+	}
+	return s.prefix + string(k)
+}
+
+// parseKey reports false for a record of another connector.
+func (s *Store) parseKey(key []byte) (k kind, name string, ours bool) {
+	rest, ours := strings.CutPrefix(string(key), s.prefix)
+	first, name, _ := strings.Cut(rest, "/")
+	return kind(first), name, ours
+}
+
+func (s *Store) record(key string, value []byte) *kgo.Record {
+	r := &kgo.Record{Topic: s.kafka.OffsetsTopic, Key: []byte(key), Value: value}
+	if len(s.signingKey) > 0 {
+		r.Headers = []kgo.RecordHeader{{Key: signatureHeader, Value: s.sign(r)}}
+	}
+	return r
+}
+
+func (s *Store) sign(r *kgo.Record) []byte {
+	mac := hmac.New(sha256.New, s.signingKey)
+	mac.Write(binary.BigEndian.AppendUint64(nil, uint64(len(r.Key))))
+	mac.Write(r.Key)
+	mac.Write(r.Value)
+	return hex.AppendEncode(nil, mac.Sum(nil))
+}
+
+func (s *Store) authentic(r *kgo.Record) bool {
+	if len(s.signingKey) == 0 {
+		return true
+	}
+	for _, h := range r.Headers {
+		if h.Key == signatureHeader {
+			return hmac.Equal(h.Value, s.sign(r))
+		}
+	}
+	return false
+}

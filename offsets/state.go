@@ -1,0 +1,147 @@
+package offsets
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/pgsource/pgsource/config"
+	"github.com/pgsource/pgsource/internal/fault"
+)
+
+// State is the sum of a connector's records.
+type State struct {
+	// Position is nil before the first run.
+	Position *Position
+	Token    Token
+	Tables   map[config.TableName]Table
+	Control  Control
+	Activity Activity
+	// Requests are those not yet served, oldest first.
+	Requests []Request
+	// Halt is why the connector last stopped, until it runs again.
+	Halt *fault.Halt
+	// Invalid is set if a record that the connector depends on cannot be read. The
+	// other fields then hold what could be read, and nothing may run from them.
+	Invalid *fault.Halt
+
+	keys map[string]struct{}
+}
+
+// Ledger keeps the latest record of each of a connector's keys, as compaction
+// will. So a bad record does no harm once it has been replaced.
+type Ledger struct {
+	store  *Store
+	latest map[string]ledgerEntry
+	added  int64
+}
+
+type ledgerEntry struct {
+	record *kgo.Record
+	order  int64
+}
+
+// NewLedger returns an empty ledger.
+func (s *Store) NewLedger() *Ledger { return &Ledger{store: s, latest: map[string]ledgerEntry{}} }
+
+// Add takes the topic's next record, of whichever connector.
+func (l *Ledger) Add(r *kgo.Record) {
+	if _, _, ours := l.store.parseKey(r.Key); !ours {
+		return
+	}
+	if r.Value == nil && l.store.authentic(r) {
+		delete(l.latest, string(r.Key))
+		return
+	}
+	// A copy, as r pins the whole fetch that it came in.
+	kept := &kgo.Record{Key: slices.Clone(r.Key), Value: slices.Clone(r.Value)}
+	for _, h := range r.Headers {
+		kept.Headers = append(kept.Headers, kgo.RecordHeader{Key: h.Key, Value: slices.Clone(h.Value)})
+	}
+	l.added++
+	l.latest[string(r.Key)] = ledgerEntry{kept, l.added}
+}
+
+// Clone returns a ledger that later additions to l leave alone.
+func (l *Ledger) Clone() *Ledger {
+	return &Ledger{store: l.store, latest: maps.Clone(l.latest), added: l.added}
+}
+
+// State decodes the records.
+func (l *Ledger) State() *State {
+	state := &State{Tables: map[config.TableName]Table{}, keys: map[string]struct{}{}}
+	var plan, cursor []byte
+	hasToken := false
+	for _, e := range slices.SortedFunc(maps.Values(l.latest), func(a, b ledgerEntry) int { return cmp.Compare(a.order, b.order) }) {
+		state.keys[string(e.record.Key)] = struct{}{}
+		k, name, value := l.store.open(e.record)
+		switch k {
+		case kindPlan:
+			plan, hasToken = value, true
+		case kindCursor:
+			cursor, hasToken = value, true
+		default:
+			if !state.set(k, name, value) {
+				state.Invalid = fault.New(fault.OffsetsInvalid, "the stored %s is damaged, wrongly signed or of a later version", k).
+					Fix("%s", ProgressInvalid().Remedy)
+			}
+		}
+	}
+	if hasToken || state.Position != nil && state.Position.Token != 0 {
+		token, err := DecodeToken(plan, cursor)
+		if err != nil || state.Position != nil && state.Position.Token != token.ID() {
+			state.Invalid = ProgressInvalid()
+		}
+		state.Token = token
+	}
+	return state
+}
+
+// open splits a record of ours. A value that is not authentic comes out nil.
+func (s *Store) open(r *kgo.Record) (k kind, name string, value []byte) {
+	k, name, _ = s.parseKey(r.Key)
+	if s.key(k, name) != string(r.Key) {
+		return "", "", nil
+	}
+	if s.authentic(r) {
+		value = r.Value
+	}
+	return k, name, value
+}
+
+// set reports false if the connector depends on the value and it is unreadable.
+func (s *State) set(k kind, name string, value []byte) bool {
+	switch k {
+	case kindPosition:
+		var p Position
+		if !decode(k, value, &p) || p.LSN == 0 {
+			return false
+		}
+		s.Position = &p
+	case kindTable:
+		var t Table
+		if !decode(k, value, &t) || t.Name.String() != name || !t.Idle && (t.Topic == "" || t.Partitions < 1) {
+			return false
+		}
+		s.Tables[t.Name] = t
+	case kindControl:
+		return decode(k, value, &s.Control)
+	case kindActivity:
+		decode(k, value, &s.Activity)
+	case kindHalt:
+		if h := new(fault.Halt); decode(k, value, h) {
+			s.Halt = h
+		}
+	case kindRequest:
+		s.Requests = append(s.Requests, decodeRequest(name, value))
+	}
+	return true
+}
+
+func decodeRequest(id string, value []byte) (r Request) {
+	decode(kindRequest, value, &r)
+	r.ID = id
+	return r
+}

@@ -1,0 +1,82 @@
+package offsets
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"strconv"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/pgsource/pgsource/internal/fault"
+	"github.com/pgsource/pgsource/internal/kafka"
+)
+
+// Ensure creates the offsets topic if it is missing, and halts if its policy
+// would lose what we store. Small segments keep it quick to read: only closed
+// ones are compacted.
+func (s *Store) Ensure(ctx context.Context, client *kgo.Client) (maxBytes int, err error) {
+	name := s.kafka.OffsetsTopic
+	topics, err := kafka.EnsureTopics(ctx, client, []kafka.TopicSpec{{
+		Name: name, Partitions: 1, ReplicationFactor: -1,
+		Config: map[string]string{
+			"cleanup.policy":    "compact",
+			"segment.bytes":     strconv.Itoa(16 << 20),
+			"segment.ms":        "3600000",
+			"max.message.bytes": strconv.Itoa(2 * MaxValueBytes),
+		},
+	}})
+	if err != nil {
+		return 0, fmt.Errorf("create offsets topic: %w", err)
+	}
+	if topics[name].Expires {
+		return 0, fault.New(fault.TopicInvalid, "the offsets topic %q deletes old records", name).Fix("set its cleanup.policy to compact")
+	}
+	return topics[name].MaxBytes, nil
+}
+
+// Read returns the connector's committed records, and where Follow goes on from.
+// A topic that does not exist holds nothing; one that cannot be read is an error.
+func (s *Store) Read(ctx context.Context) (ledger *Ledger, next map[int32]int64, err error) {
+	ledger = s.NewLedger()
+	next, err = kafka.Read(ctx, s.kafka, s.kafka.OffsetsTopic, nil, func(r *kgo.Record) error {
+		if r.Partition == 0 {
+			ledger.Add(r)
+		}
+		return nil
+	})
+	if err != nil && !errors.Is(err, kafka.ErrNoTopic) {
+		return nil, nil, fmt.Errorf("read offsets topic: %w", err)
+	}
+	return ledger, next, nil
+}
+
+// Load is Read, decoded. The caller must look at the state's Invalid.
+func (s *Store) Load(ctx context.Context) (*State, error) {
+	ledger, _, err := s.Read(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return ledger.State(), nil
+}
+
+// Follow passes on each request that arrives, until ctx ends.
+func (s *Store) Follow(ctx context.Context, from map[int32]int64, each func(Request) error) error {
+	return kafka.Follow(ctx, s.kafka, s.kafka.OffsetsTopic, from, func(r *kgo.Record) error {
+		if k, _, ours := s.parseKey(r.Key); !ours || k != kindRequest || r.Value == nil || r.Partition != 0 {
+			return nil
+		}
+		_, id, value := s.open(r)
+		return each(decodeRequest(id, value))
+	})
+}
+
+// Send gives the request an ID, stores it and returns it. The topic must exist.
+func (s *Store) Send(ctx context.Context, r Request) (Request, error) {
+	r.ID = rand.Text()
+	if err := kafka.Write(ctx, s.kafka, s.Request(r)); err != nil {
+		return r, fmt.Errorf("send request: %w", err)
+	}
+	return r, nil
+}

@@ -1,0 +1,127 @@
+package offsets
+
+import (
+	"time"
+
+	"github.com/pgsource/pgsource/config"
+	"github.com/pgsource/pgsource/internal/fault"
+	"github.com/pgsource/pgsource/wal"
+)
+
+// Position is how much of the stream is in Kafka. It only grows.
+type Position struct {
+	Source      wal.Source `json:"source"`
+	Publication string     `json:"publication"`
+	// LSN says that every transaction whose commit record starts below it is
+	// delivered. So it is safe to confirm.
+	LSN wal.LSN `json:"lsn"`
+	// Changes counts what is delivered of the transaction that commits at LSN, in
+	// pgoutput's changes before any filter. It is 0 between transactions.
+	Changes uint64 `json:"changes,omitempty"`
+	// Last is the latest transaction that had a change. A stream that replays
+	// anything else there is of another history.
+	Last Commit `json:"last,omitzero"`
+	// Seen is the highest position at which a delivered TOAST value was read. It
+	// can lie above LSN.
+	Seen wal.LSN `json:"seen,omitempty"`
+	// Token is the ID of the token that belongs with this position, or 0.
+	Token uint64 `json:"token,omitempty"`
+}
+
+// Commit identifies a transaction by its commit record.
+type Commit struct {
+	LSN  wal.LSN   `json:"lsn"`
+	Time time.Time `json:"time"`
+}
+
+// Table is what the topic of a table was written from.
+type Table struct {
+	Name config.TableName `json:"name"`
+	// Key names the key's columns in index order. It is empty for no key.
+	Key        []string `json:"key,omitempty"`
+	Topic      string   `json:"topic,omitempty"`
+	TopicID    string   `json:"topic_id,omitempty"`
+	Partitions int32    `json:"partitions,omitempty"`
+	// Settings is a fingerprint of the settings that shape the records.
+	Settings string `json:"settings,omitempty"`
+	// Catalog is the zero value to take the table as it is found.
+	Catalog Fingerprint `json:"catalog,omitzero"`
+
+	// Idle says that the table's changes are not delivered: it has left, or has a Problem.
+	Idle    bool        `json:"idle,omitempty"`
+	Problem *fault.Halt `json:"problem,omitempty"`
+	// NeedsBackfill says why the topic no longer equals the table.
+	NeedsBackfill string `json:"needs_backfill,omitempty"`
+	// Copied says that a backfill has finished, which read Rows.
+	Copied bool  `json:"copied,omitempty"`
+	Rows   int64 `json:"rows,omitempty"`
+}
+
+// Fingerprint holds enough of a table's catalog entries to notice DDL that
+// changes its rows without streaming them.
+type Fingerprint struct {
+	OID uint32 `json:"oid"`
+	// Membership changes when the table may have been out of the publication.
+	Membership string `json:"membership"`
+	// Key is a hash of the key's types and order.
+	Key uint32 `json:"key,omitempty"`
+	// Columns has a hash of each column's number, name and type.
+	Columns []uint32 `json:"columns"`
+	// Labels has a hash of each enum label and composite field that they use.
+	Labels []uint32 `json:"labels,omitempty"`
+	// Altered is a hash that changes with any ALTER of a column.
+	Altered uint32 `json:"altered"`
+	// Files maps the OID of the table, or of each partition, to its file.
+	Files map[uint32]uint32 `json:"files,omitempty"`
+	// Partitioned says that Files are of partitions.
+	Partitioned bool `json:"partitioned,omitempty"`
+	// Partial says that some old rows hold the replica identity's columns alone.
+	Partial bool `json:"partial,omitempty"`
+	// Truncated says that a streamed TRUNCATE explains the next change of Files.
+	Truncated bool `json:"truncated,omitempty"`
+}
+
+// Control is what the operator has paused.
+type Control struct {
+	Paused         bool `json:"paused,omitempty"`
+	BackfillPaused bool `json:"backfill_paused,omitempty"`
+}
+
+// Activity is what the backfill of the current table is doing. It is for reports only.
+type Activity struct {
+	Table config.TableName `json:"table"`
+	// Since is when reading began or resumed, with Rows read before then.
+	Since time.Time `json:"since"`
+	Rows  int64     `json:"rows,omitempty"`
+	// WaitingFor names the transactions that the barrier waits for.
+	WaitingFor string `json:"waiting_for,omitempty"`
+}
+
+// Action is what a Request asks for.
+type Action string
+
+// The actions.
+const (
+	// Backfill copies the tables again.
+	Backfill Action = "backfill"
+	// Prune is Backfill and then Repair, which removes the keys that have vanished.
+	Prune Action = "prune"
+	// Repair mends what differs between the tables and their topics.
+	Repair Action = "repair"
+	// Cancel stops the backfill of the tables, or of all if none is named.
+	Cancel         Action = "cancel"
+	Pause          Action = "pause"
+	Resume         Action = "resume"
+	PauseBackfill  Action = "pause_backfill"
+	ResumeBackfill Action = "resume_backfill"
+)
+
+// Request is an operator's order. The connector removes it in the Kafka
+// transaction that stores its effect, so it takes effect once.
+type Request struct {
+	// ID is unique, and is part of the record's key.
+	ID string `json:"-"`
+	// Action is empty for a request that cannot be read, which is only removed.
+	Action Action             `json:"action"`
+	Tables []config.TableName `json:"tables,omitempty"`
+}

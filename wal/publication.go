@@ -1,0 +1,96 @@
+package wal
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/jackc/pgerrcode"
+	"github.com/jackc/pgx/v5"
+
+	"github.com/pgsource/pgsource/config"
+	"github.com/pgsource/pgsource/internal/fault"
+)
+
+// ownerComment marks a publication that pgsource created. It must never change.
+const ownerComment = "managed by pgsource"
+
+// Publication is a publication as the server reports it.
+type Publication struct {
+	OID uint32
+	// Version changes with each change of the options, but not of the members.
+	Version string
+	// Ours says that pgsource created it, and so may alter it.
+	Ours bool
+	// Complete says that it publishes inserts, updates and deletes.
+	Complete bool
+	// Truncates says that it publishes truncates.
+	Truncates bool
+	AllTables bool
+	// ViaRoot says that a partition's changes come under its root's OID.
+	ViaRoot bool
+	// Generated says that stored generated columns are published.
+	Generated bool
+}
+
+// ReadPublication returns the publication, or nil if there is none.
+func ReadPublication(ctx context.Context, conn *pgx.Conn, name string) (*Publication, error) {
+	var p Publication
+	err := conn.QueryRow(ctx, `
+		SELECT oid, concat(oid, '.', xmin), obj_description(oid, 'pg_publication') IS NOT DISTINCT FROM $2,
+			pubinsert AND pubupdate AND pubdelete, pubtruncate, puballtables, pubviaroot,
+			to_jsonb(p) ->> 'pubgencols' IS NOT DISTINCT FROM 's'
+		FROM pg_publication p WHERE pubname = $1`, name, ownerComment).
+		Scan(&p.OID, &p.Version, &p.Ours, &p.Complete, &p.Truncates, &p.AllTables, &p.ViaRoot, &p.Generated)
+	if errors.Is(err, pgx.ErrNoRows) {
+		return nil, nil
+	}
+	if err != nil {
+		return nil, fmt.Errorf("read publication %q: %w", name, err)
+	}
+	return &p, nil
+}
+
+// CreatePublication creates an empty publication of ours. With generated, which
+// needs PostgreSQL 18, it publishes stored generated columns: that version fails
+// updates of a table whose replica identity has an unpublished one.
+func CreatePublication(ctx context.Context, conn *pgx.Conn, name string, generated bool) error {
+	options := "publish_via_partition_root = true"
+	if generated {
+		options += ", publish_generated_columns = stored"
+	}
+	quoted := pgx.Identifier{name}.Sanitize()
+	_, err := conn.Exec(ctx, fmt.Sprintf("CREATE PUBLICATION %s WITH (%s); COMMENT ON PUBLICATION %[1]s IS '%[3]s'", quoted, options, ownerComment))
+	return publicationError(err, "create", name)
+}
+
+// Publish adds tables to a publication of ours.
+func Publish(ctx context.Context, conn *pgx.Conn, name string, tables []config.TableName) error {
+	return alterPublication(ctx, conn, name, "ADD", tables)
+}
+
+// Unpublish takes tables out of a publication of ours.
+func Unpublish(ctx context.Context, conn *pgx.Conn, name string, tables []config.TableName) error {
+	return alterPublication(ctx, conn, name, "DROP", tables)
+}
+
+func alterPublication(ctx context.Context, conn *pgx.Conn, name, verb string, tables []config.TableName) error {
+	list := make([]string, len(tables))
+	for i, t := range tables {
+		list[i] = "ONLY " + pgx.Identifier{t.Schema, t.Table}.Sanitize()
+	}
+	_, err := conn.Exec(ctx, fmt.Sprintf("ALTER PUBLICATION %s %s TABLE %s", pgx.Identifier{name}.Sanitize(), verb, strings.Join(list, ", ")))
+	return publicationError(err, "alter", name)
+}
+
+func publicationError(err error, verb, name string) error {
+	switch {
+	case err == nil:
+		return nil
+	case fault.SQLState(err) == pgerrcode.InsufficientPrivilege:
+		return fault.New(fault.PublicationInvalid, "%s publication %q: %v", verb, name, err).
+			Fix("grant the role CREATE on the database and ownership of the publication, or create a publication yourself")
+	}
+	return fmt.Errorf("%s publication %q: %w", verb, name, err)
+}

@@ -1,0 +1,85 @@
+package wal
+
+import (
+	"context"
+	"fmt"
+	"strings"
+
+	"github.com/jackc/pglogrepl"
+	"github.com/jackc/pgx/v5"
+
+	"github.com/pgsource/pgsource/internal/fault"
+)
+
+// Source names the history that a position belongs to.
+type Source struct {
+	System   string `json:"system"`
+	Database string `json:"database"`
+	Timeline int32  `json:"timeline"`
+}
+
+// Identify returns the source of a replication connection, and how far its WAL
+// is flushed.
+func Identify(ctx context.Context, conn *pgx.Conn) (Source, LSN, error) {
+	id, err := pglogrepl.IdentifySystem(ctx, conn.PgConn())
+	if err != nil {
+		return Source{}, 0, fmt.Errorf("identify system: %w", err)
+	}
+	return Source{System: id.SystemID, Database: id.DBName, Timeline: id.Timeline}, LSN(id.XLogPos), nil
+}
+
+// CheckServer halts unless the server is a primary that can stream to us.
+func CheckServer(ctx context.Context, conn *pgx.Conn) error {
+	var (
+		major   int
+		standby bool
+		level   string
+	)
+	err := conn.QueryRow(ctx, `SELECT current_setting('server_version_num')::int / 10000, pg_is_in_recovery(), current_setting('wal_level')`).
+		Scan(&major, &standby, &level)
+	switch {
+	case err != nil:
+		return fmt.Errorf("read server settings: %w", err)
+	case major < 14:
+		return fault.New(fault.SourceUnsuitable, "the server is PostgreSQL %d", major).Fix("use PostgreSQL 14 or later")
+	case standby:
+		return fault.New(fault.SourceUnsuitable, "the server is a standby").Fix("point postgres.url at the primary")
+	case level != "logical":
+		return fault.New(fault.SourceUnsuitable, "wal_level is %s", level).Fix("ALTER SYSTEM SET wal_level = logical; then restart PostgreSQL")
+	}
+	return nil
+}
+
+// CheckAsynchronous halts if a walsender with conn's application name counts as
+// a synchronous standby: commits would wait for us while we wait for them. It
+// reads the setting, as pg_stat_replication hides sync_state from a plain role.
+func CheckAsynchronous(ctx context.Context, conn *pgx.Conn) error {
+	var standbys, ours string
+	err := conn.QueryRow(ctx, `SELECT current_setting('synchronous_standby_names'), current_setting('application_name')`).Scan(&standbys, &ours)
+	if err != nil {
+		return fmt.Errorf("read synchronous_standby_names: %w", err)
+	}
+	if !namesStandby(standbys, ours) {
+		return nil
+	}
+	return fault.New(fault.SynchronousStandby, "synchronous_standby_names = %q takes in our connection, %q", standbys, ours).
+		Fix("list the real standbys by name in synchronous_standby_names")
+}
+
+// namesStandby reports whether a synchronous_standby_names value matches name.
+func namesStandby(setting, name string) bool {
+	quoted := false
+	words := strings.FieldsFunc(setting, func(r rune) bool {
+		quoted = quoted != (r == '"')
+		return !quoted && strings.ContainsRune(",() \t\r\n", r)
+	})
+	for _, word := range words {
+		if len(word) > 1 && word[0] == '"' {
+			word = strings.ReplaceAll(word[1:len(word)-1], `""`, `"`)
+		}
+		if word == "*" || strings.EqualFold(word, name) {
+			return true
+		}
+	}
+	return false
+}

@@ -1,0 +1,65 @@
+package wal
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/jackc/pgerrcode"
+	"github.com/jackc/pglogrepl"
+	"github.com/jackc/pgx/v5"
+
+	"github.com/pgsource/pgsource/internal/fault"
+)
+
+// Slot is a replication slot as the server reports it.
+type Slot struct {
+	// Usable is false for a slot of another database or plugin.
+	Usable bool
+	// Lost says that the server has invalidated it.
+	Lost bool
+	// Confirmed is where a stream starts. It is 0 while the slot is being created.
+	Confirmed LSN
+	// Restart is the oldest WAL that the slot retains.
+	Restart LSN
+	// Holder is the pid that uses the slot, or 0.
+	Holder uint32
+}
+
+// ReadSlot returns the slot, or nil if there is none.
+func ReadSlot(ctx context.Context, conn *pgx.Conn, name string) (*Slot, error) {
+	var s Slot
+	err := conn.QueryRow(ctx, `
+		SELECT coalesce(plugin = 'pgoutput' AND database = current_database(), false),
+			coalesce(wal_status = 'lost', false) OR to_jsonb(s) ->> 'invalidation_reason' IS NOT NULL,
+			confirmed_flush_lsn, restart_lsn, coalesce(active_pid, 0)
+		FROM pg_replication_slots s WHERE slot_name = $1`, name).Scan(&s.Usable, &s.Lost, &s.Confirmed, &s.Restart, &s.Holder)
+	if errors.Is(err, pgx.ErrNoRows) {
+		return nil, nil
+	}
+	if err != nil {
+		return nil, fmt.Errorf("read slot %q: %w", name, err)
+	}
+	return &s, nil
+}
+
+// CreateSlot creates the slot on a replication connection. The server waits for
+// all open transactions that have written, and drops the slot if ctx ends first.
+func CreateSlot(ctx context.Context, conn *pgx.Conn, name string) error {
+	_, err := pglogrepl.CreateReplicationSlot(ctx, conn.PgConn(), pgx.Identifier{name}.Sanitize(), "pgoutput",
+		pglogrepl.CreateReplicationSlotOptions{Mode: pglogrepl.LogicalReplication, SnapshotAction: "NOEXPORT_SNAPSHOT"})
+	switch code := fault.SQLState(err); {
+	case err == nil:
+		return nil
+	case code == pgerrcode.DuplicateObject:
+		return ErrSlotBusy
+	case code == pgerrcode.ConfigurationLimitExceeded || fault.Refused(err):
+		return fault.New(fault.SourceUnsuitable, "create slot %q: %v", name, err).Fix("run `pgsource check`")
+	}
+	return fmt.Errorf("create slot %q: %w", name, err)
+}
+
+// SlotLost returns the halt for a slot that cannot give every change.
+func SlotLost(format string, args ...any) *fault.Halt {
+	return fault.New(fault.SlotLost, format, args...).Fix("changes are missing from the topics: run `pgsource recover`")
+}

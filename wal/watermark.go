@@ -1,0 +1,42 @@
+package wal
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/jackc/pgx/v5"
+)
+
+// WatermarkSQL selects a position that lies above every commit visible so far,
+// and that the stream will reach. It is the insert position, as an asynchronous
+// commit is visible before it is written.
+//
+// A quiet server may leave that position unflushed, and at the start of a page it
+// points past a header, which the stream never reports. An empty message, the
+// nudge, cures both once it commits. Without the nudge, the header is stepped over.
+func WatermarkSQL(readOnly bool) string {
+	if readOnly {
+		return `SELECT lsn - CASE
+			WHEN (lsn - '0/0') % pg_size_bytes(current_setting('wal_segment_size')) = 40 THEN 40
+			WHEN (lsn - '0/0') % current_setting('wal_block_size')::int = 24 THEN 24
+			ELSE 0 END::numeric, NULL FROM pg_current_wal_insert_lsn() lsn`
+	}
+	return `SELECT lsn, CASE WHEN pg_current_wal_flush_lsn() < lsn THEN pg_logical_emit_message(true, 'pgsource', ''::text) END
+		FROM pg_current_wal_insert_lsn() lsn`
+}
+
+// Watermark runs WatermarkSQL.
+func Watermark(ctx context.Context, conn *pgx.Conn, readOnly bool) (lsn LSN, err error) {
+	if err := conn.QueryRow(ctx, WatermarkSQL(readOnly)).Scan(&lsn, nil); err != nil {
+		return 0, fmt.Errorf("take watermark: %w", err)
+	}
+	return lsn, nil
+}
+
+// Flushed returns how far the WAL is flushed.
+func Flushed(ctx context.Context, conn *pgx.Conn) (lsn LSN, err error) {
+	if err := conn.QueryRow(ctx, `SELECT pg_current_wal_flush_lsn()`).Scan(&lsn); err != nil {
+		return 0, fmt.Errorf("read WAL position: %w", err)
+	}
+	return lsn, nil
+}
