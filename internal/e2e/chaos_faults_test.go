@@ -1,0 +1,98 @@
+package e2e
+
+import "time"
+
+// A chaosFault strikes once, and leaves every server and a connector running.
+type chaosFault struct {
+	name string
+	// weight is the fault's share of a long run. A short run has each fault once.
+	weight int
+	// longOnly marks a fault that is slow or needs three brokers.
+	longOnly bool
+	strike   func(*chaos)
+}
+
+var chaosFaults = []chaosFault{
+	{name: "kill pgsource", weight: 24, strike: func(c *chaos) {
+		c.connector.Kill()
+		c.connector = c.Start()
+	}},
+	{name: "stop pgsource", weight: 4, strike: func(c *chaos) {
+		c.awaitRecovery() // it is past the moment before it handles signals
+		c.connector.Stop()
+		c.connector = c.Start()
+	}},
+	{name: "freeze pgsource", weight: 6, strike: func(c *chaos) {
+		c.connector.Freeze()
+		c.linger(time.Second)
+		c.connector.Thaw()
+	}},
+	{name: "freeze pgsource until another takes over", weight: 4, strike: func(c *chaos) {
+		zombie := c.connector
+		zombie.Freeze()
+		c.toPostgres.Cut()
+		c.connector = c.Start()
+		c.awaitRecovery()
+		zombie.Thaw()
+		c.linger(time.Second)
+		c.expectRunning(zombie)
+		zombie.Kill()
+	}},
+	{name: "restart PostgreSQL", weight: 6, strike: func(c *chaos) { c.Must(c.Postgres.Restart()) }},
+	{name: "crash PostgreSQL", weight: 8, strike: func(c *chaos) {
+		c.Postgres.Crash()
+		c.Must(c.Postgres.Start())
+	}},
+	{name: "end the sessions of pgsource", weight: 5, strike: func(c *chaos) {
+		c.Admin(`SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE usename = $1 AND application_name <> 'harness'`, c.DB.Name)
+	}},
+	{name: "cut connections to PostgreSQL", weight: 10, strike: func(c *chaos) { c.toPostgres.Cut() }},
+	{name: "cut connections to Kafka", weight: 10, strike: func(c *chaos) { c.toKafka.Cut() }},
+	{name: "stall connections to PostgreSQL", weight: 5, strike: func(c *chaos) {
+		c.toPostgres.Stall()
+		c.linger(2 * time.Second)
+		c.toPostgres.Resume()
+	}},
+	{name: "stall connections to Kafka", weight: 5, strike: func(c *chaos) {
+		c.toKafka.Stall()
+		c.linger(2 * time.Second)
+		c.toKafka.Resume()
+	}},
+	// The old requests reach the broker after the new process has started.
+	{name: "kill pgsource with requests in flight", weight: 6, strike: func(c *chaos) {
+		c.toKafka.Stall()
+		c.linger(500 * time.Millisecond)
+		c.connector.Kill()
+		c.connector = c.Start()
+		c.linger(500 * time.Millisecond)
+		c.toKafka.Resume()
+	}},
+	{name: "freeze a broker", weight: 3, strike: func(c *chaos) {
+		broker := c.leader()
+		broker.Freeze()
+		c.linger(4 * time.Second)
+		broker.Thaw()
+	}},
+	{name: "kill a broker", weight: 1, strike: func(c *chaos) {
+		broker := c.leader()
+		broker.Kill()
+		c.Must(broker.Start())
+		c.awaitReplicas()
+	}},
+	{name: "lose a leader until another is elected", weight: 1, longOnly: true, strike: func(c *chaos) {
+		broker := c.leader()
+		broker.Kill()
+		c.awaitRecovery()
+		c.Must(broker.Start())
+		c.awaitReplicas()
+	}},
+	// Only the timeouts of pgsource end these two, so they are slow.
+	{name: "silence connections to PostgreSQL for good", weight: 1, longOnly: true, strike: func(c *chaos) {
+		c.toPostgres.Strand()
+		c.awaitRecovery()
+	}},
+	{name: "silence connections to Kafka for good", weight: 1, longOnly: true, strike: func(c *chaos) {
+		c.toKafka.Strand()
+		c.awaitRecovery()
+	}},
+}
