@@ -33,8 +33,9 @@ func expectBoundedMemory(e *harness.Env, p *harness.Process) {
 	}
 }
 
-// awaitCount waits for exactly n committed records, however slowly they come.
-func awaitCount(e *harness.Env, table string, n int) {
+// awaitItems waits for exactly n committed records of items, however slowly they come.
+func awaitItems(e *harness.Env, n int) {
+	const table = "items"
 	e.T.Helper()
 	for tenth := 1; tenth <= 10; tenth++ {
 		awaitWritten(e, table, int64(n*tenth/10))
@@ -64,7 +65,7 @@ func TestBoundMemoryOnHugeTransaction(t *testing.T) {
 	e.Drain()
 	p := e.Start()
 	e.Exec(`INSERT INTO items SELECT n, md5(n::text) FROM generate_series(1, $1::int) n`, rows)
-	awaitCount(e, "items", rows)
+	awaitItems(e, rows)
 	expectBoundedMemory(e, p)
 }
 
@@ -75,12 +76,12 @@ func TestBoundMemoryOnWideRows(t *testing.T) {
 	e.Exec(`CREATE TABLE items (id int PRIMARY KEY, n int, body text); ALTER TABLE items ALTER body SET STORAGE EXTERNAL`)
 	e.Exec(`INSERT INTO items SELECT id, 0, `+noise(600_000)+` FROM generate_series(1, $1::int) id`, rows)
 	p := e.Start()
-	awaitCount(e, "items", rows)
+	awaitItems(e, rows)
 
 	// The first sends the values, and the second leaves them to be filled in.
 	for i, set := range []string{"body = body || '.'", "n = 1"} {
 		e.Exec("UPDATE items SET " + set)
-		awaitCount(e, "items", (i+2)*rows)
+		awaitItems(e, (i+2)*rows)
 	}
 	expectBoundedMemory(e, p)
 }
@@ -103,7 +104,7 @@ func TestBoundMemoryWithKafkaFrozen(t *testing.T) {
 	}
 	time.Sleep(sized(3*time.Second, time.Minute)) // the length of the outage
 	kafka.Resume()
-	awaitCount(e, "items", 2*rows)
+	awaitItems(e, 2*rows)
 	expectBoundedMemory(e, p)
 }
 

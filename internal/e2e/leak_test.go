@@ -85,7 +85,7 @@ func expectNoCanary(e *harness.Env, output string) {
 		canary,
 		hex.EncodeToString([]byte(canary)),
 		base64.StdEncoding.EncodeToString([]byte(canary)),
-		strings.Trim(fmt.Sprint([]byte(canary)), "[]"),
+		strings.Trim(fmt.Sprintf("%d", []byte(canary)), "[]"),
 		e.DB.Password,
 	} {
 		if strings.Contains(output, spelling) {
