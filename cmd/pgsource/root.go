@@ -63,6 +63,10 @@ the command line or in the configuration.`,
 	))
 
 	root.AddCommand(
+		statusCommand(a),
+		backfillCommand(a),
+		pauseCommand(a),
+		resumeCommand(a),
 		validateCommand(a),
 		versionCommand(a),
 	)

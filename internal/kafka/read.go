@@ -44,8 +44,11 @@ func Read(ctx context.Context, cfg config.Kafka, topic string, from map[int32]in
 	}
 	next = make(map[int32]int64, len(cursors))
 	for _, c := range cursors {
-		if err := c.readToEnd(ctx, each); err != nil {
+		if err := c.readToEnd(ctx, openTransactionWait, each); err != nil {
 			return nil, err
+		}
+		if c.offset < c.end {
+			return nil, c.failed(fmt.Errorf("a transaction has been open at offset %d for over %s", c.offset, openTransactionWait))
 		}
 		next[c.partition] = c.offset
 	}
@@ -143,16 +146,15 @@ func (c *cursor) list(ctx context.Context, which int64) (int64, error) {
 	return 0, c.failed(errors.New("the broker listed no offset"))
 }
 
-func (c *cursor) readToEnd(ctx context.Context, each func(*kgo.Record) error) error {
-	for moved := time.Now(); c.offset < c.end; {
+// readToEnd stops short if it gets no further for as long as wait.
+func (c *cursor) readToEnd(ctx context.Context, wait time.Duration, each func(*kgo.Record) error) error {
+	for moved := time.Now(); c.offset < c.end && time.Since(moved) < wait; {
 		before := c.offset
 		if _, err := c.fetch(ctx, followInterval, each); err != nil {
 			return err
 		}
 		if c.offset > before {
 			moved = time.Now()
-		} else if time.Since(moved) > openTransactionWait {
-			return c.failed(fmt.Errorf("a transaction has been open at offset %d for over %s", c.offset, openTransactionWait))
 		}
 	}
 	return nil

@@ -1,0 +1,48 @@
+package main
+
+import (
+	"context"
+
+	"github.com/spf13/cobra"
+
+	"github.com/pgsource/pgsource/internal/report"
+	"github.com/pgsource/pgsource/offsets"
+)
+
+func backfillCommand(a *app) *cobra.Command {
+	var cancel bool
+	cmd := &cobra.Command{
+		Use:   "backfill TABLE...",
+		Short: "Copy the existing rows of tables again",
+		Long: `Copy the existing rows of tables again, while their changes keep streaming.
+A table is spelled as in the configuration: schema.table, with * as a wildcard.
+
+The request travels through Kafka. It waits for a connector that is down, and
+takes effect once.`,
+		Example: `  pgsource backfill public.orders
+  pgsource backfill 'sales.*'
+  pgsource backfill --cancel public.orders
+  pgsource backfill --cancel`,
+		ValidArgsFunction: cobra.NoFileCompletions,
+		RunE: action(func(ctx context.Context, args []string) error {
+			if len(args) == 0 && !cancel {
+				return usagef("name the tables to backfill, as in public.orders, or '*.*' for all")
+			}
+			t, err := a.target(ctx)
+			if err != nil {
+				return err
+			}
+			tables, err := t.tables(args)
+			if err != nil {
+				return err
+			}
+			if cancel {
+				return a.send(ctx, t, offsets.Request{Action: offsets.Cancel, Tables: tables}, "backfill cancelled")
+			}
+			return a.send(ctx, t, offsets.Request{Action: offsets.Backfill, Tables: tables},
+				"backfilling "+report.Count(len(tables), "table")+"; follow it with pgsource status --watch")
+		}),
+	}
+	cmd.Flags().BoolVar(&cancel, "cancel", false, "stop the backfill of the tables, or of all if none is named")
+	return cmd
+}

@@ -1,0 +1,124 @@
+package main
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/pgsource/pgsource/config"
+	"github.com/pgsource/pgsource/internal/kafka"
+	"github.com/pgsource/pgsource/offsets"
+)
+
+// requestWait is how long a command waits to see its request taken.
+const requestWait = 3 * time.Second
+
+// target is the one connector that a command changes, and its stored state.
+type target struct {
+	kafka     config.Kafka
+	connector *config.Connector
+	store     *offsets.Store
+	state     *offsets.State
+	next      map[int32]int64 // where the offsets topic was read to
+}
+
+// target insists on --connector when the file has several.
+func (a *app) target(ctx context.Context) (*target, error) {
+	file, err := a.load()
+	if err != nil {
+		return nil, err
+	}
+	if len(file.Connectors) > 1 {
+		return nil, usagef("%s has several connectors: choose one of %s with --connector", a.path, strings.Join(connectorNames(file), ", "))
+	}
+	t := &target{kafka: file.Kafka, connector: file.Connectors[0]}
+	if t.store, err = offsets.NewStore(file.Kafka, t.connector.Name); err != nil {
+		return nil, err
+	}
+	ledger, next, err := t.store.Read(ctx)
+	if err != nil {
+		return nil, err
+	}
+	t.state, t.next = ledger.State(), next
+	return t, nil
+}
+
+// tables returns the delivered tables that the arguments name or match.
+func (t *target) tables(args []string) ([]config.TableName, error) {
+	found := map[config.TableName]bool{}
+	for _, arg := range args {
+		pattern, err := config.ParsePattern(arg)
+		if err != nil {
+			return nil, usagef("table %q: %w", arg, err)
+		}
+		if problem := t.state.Tables[pattern.Name].Problem; problem != nil {
+			return nil, problem
+		}
+		matched := false
+		for name, table := range t.state.Tables {
+			if !table.Idle && pattern.Match(name) {
+				found[name], matched = true, true
+			}
+		}
+		if !matched {
+			return nil, usagef("connector %s delivers no table %s; pgsource status lists those that it does", t.connector.Name, pattern)
+		}
+	}
+	return slices.SortedFunc(maps.Keys(found), func(a, b config.TableName) int { return strings.Compare(a.String(), b.String()) }), nil
+}
+
+type requestReport struct {
+	Connector string `json:"connector"`
+	offsets.Request
+	// Taken is false while the request still waits for the connector.
+	Taken bool `json:"taken"`
+}
+
+// send stores a request, and says whether a running connector took it at once.
+func (a *app) send(ctx context.Context, t *target, request offsets.Request, effect string) error {
+	if t.state.Invalid != nil {
+		return t.state.Invalid // with the wrong signing key, the request would be dropped
+	}
+	client, err := kafka.Connect(t.kafka)
+	if err != nil {
+		return err
+	}
+	defer client.Close()
+	if _, err := t.store.Ensure(ctx, client); err != nil {
+		return err
+	}
+	if request, err = t.store.Send(ctx, request); err != nil {
+		return err
+	}
+	taken := t.taken(ctx, request)
+	if a.json {
+		return a.printJSON(requestReport{t.connector.Name, request, taken})
+	}
+	if !taken {
+		effect = "the request is stored, and takes effect as soon as the connector reads it"
+	}
+	_, err = fmt.Fprintf(a.stdout, "%s: %s\n", t.connector.Name, effect)
+	return err
+}
+
+// taken waits briefly for the connector to remove the request. The request is
+// durable either way, so a failure to look is no failure of the command.
+func (t *target) taken(ctx context.Context, request offsets.Request) (taken bool) {
+	ctx, cancel := context.WithTimeout(ctx, requestWait)
+	defer cancel()
+	key := t.store.Served(request).Key
+	_ = kafka.Follow(ctx, t.kafka, t.kafka.OffsetsTopic, t.next, func(r *kgo.Record) error {
+		if r.Value == nil && bytes.Equal(r.Key, key) {
+			taken = true
+			cancel()
+		}
+		return nil
+	})
+	return taken
+}

@@ -1,0 +1,52 @@
+package kafka
+
+import (
+	"context"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/pgsource/pgsource/config"
+)
+
+// markerWait is ample for the markers of a commit that was just acknowledged.
+const markerWait = time.Second
+
+// Tail reads a topic from its start, a piece at a time. It is for reports:
+// unlike Read, it stops short of a transaction that stays open.
+type Tail struct {
+	cl      *kgo.Client
+	cursors []*cursor
+}
+
+// OpenTail returns a tail at the start of the topic, or ErrNoTopic.
+func OpenTail(ctx context.Context, cfg config.Kafka, topic string) (*Tail, error) {
+	cl, err := Connect(cfg)
+	if err != nil {
+		return nil, err
+	}
+	cursors, err := open(ctx, cl, topic, nil)
+	if err != nil {
+		cl.Close()
+		return nil, err
+	}
+	return &Tail{cl, cursors}, nil
+}
+
+// Poll passes on the records committed since the last call. After an error,
+// close the tail and open another.
+func (t *Tail) Poll(ctx context.Context, each func(*kgo.Record) error) error {
+	for _, c := range t.cursors {
+		if err := c.readToEnd(ctx, markerWait, each); err != nil {
+			return err
+		}
+		c.end = c.offset // wait only once for the same transaction
+		if err := c.catchUp(ctx, each); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Close releases the connections.
+func (t *Tail) Close() { t.cl.Close() }

@@ -1,0 +1,223 @@
+// Package status says how a connector is doing, from what it has stored in Kafka
+// and from its slot. So it works whether or not the connector runs, and from any
+// machine. A Monitor gathers the facts and returns a Report.
+package status
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/pgsource/pgsource/config"
+	"github.com/pgsource/pgsource/internal/fault"
+	"github.com/pgsource/pgsource/offsets"
+	"github.com/pgsource/pgsource/wal"
+)
+
+// State is a connector's condition in a word.
+type State string
+
+// The states.
+const (
+	New     State = "new"     // it has never run
+	Running State = "running" // its slot is being read
+	Paused  State = "paused"
+	Stopped State = "stopped"
+	Halted  State = "halted"
+	Unknown State = "unknown" // a server could not be asked
+)
+
+// Backfill is how far a table's existing rows are copied.
+type Backfill string
+
+// The states of a backfill.
+const (
+	BackfillNone    Backfill = "none" // not asked for, or cancelled
+	BackfillPending Backfill = "pending"
+	BackfillWaiting Backfill = "waiting" // for older transactions to end
+	BackfillCopying Backfill = "copying"
+	BackfillRepair  Backfill = "repairing"
+	BackfillDone    Backfill = "done"
+)
+
+// Report is one connector at one moment. A nil figure is not known.
+type Report struct {
+	Connector string      `json:"connector"`
+	State     State       `json:"state"`
+	Halt      *fault.Halt `json:"halt,omitempty"`
+	// KafkaError and PostgresError say why that server could not be asked.
+	KafkaError    string `json:"kafka_error,omitempty"`
+	PostgresError string `json:"postgres_error,omitempty"`
+
+	// Position is how much of the WAL is durable in Kafka.
+	Position wal.LSN `json:"position,omitempty"`
+	LagBytes *int64  `json:"lag_bytes,omitempty"`
+	// LagSeconds is the greatest age that an undelivered change can have.
+	LagSeconds *float64 `json:"lag_seconds,omitempty"`
+	// RetainedBytes is the WAL that the slot keeps on the server, and SafeBytes
+	// how much more can be written before the server gives the slot up.
+	RetainedBytes *int64 `json:"wal_retained_bytes,omitempty"`
+	SafeBytes     *int64 `json:"wal_safe_bytes,omitempty"`
+
+	BackfillPaused bool `json:"backfill_paused"`
+	// Requests are those that wait for the connector.
+	Requests []offsets.Request `json:"requests,omitempty"`
+	Tables   []Table           `json:"tables"`
+}
+
+// Table is one table of a report.
+type Table struct {
+	Name     string   `json:"name"`
+	Topic    string   `json:"topic,omitempty"`
+	Backfill Backfill `json:"backfill"`
+	// Rows counts what the latest backfill has read.
+	Rows int64 `json:"rows"`
+	// EstimatedRows is from PostgreSQL's statistics. Percent and SecondsLeft rest on it.
+	EstimatedRows int64    `json:"estimated_rows,omitempty"`
+	Percent       *float64 `json:"percent,omitempty"`
+	SecondsLeft   *float64 `json:"seconds_left,omitempty"`
+	WaitingFor    string   `json:"waiting_for,omitempty"`
+	// NeedsBackfill says why the topic no longer equals the table.
+	NeedsBackfill string `json:"needs_backfill,omitempty"`
+	// Problem says why the table is not delivered.
+	Problem *fault.Halt `json:"problem,omitempty"`
+}
+
+// Healthy reports whether both servers answered and the connector has not halted.
+func (r Report) Healthy() bool {
+	return r.State != Halted && r.KafkaError == "" && r.PostgresError == ""
+}
+
+// Unfinished reports whether a backfill of the table is under way or queued.
+func (t Table) Unfinished() bool { return t.Backfill != BackfillNone && t.Backfill != BackfillDone }
+
+// facts is what the servers said of one connector.
+type facts struct {
+	now time.Time
+	// stored is nil if Kafka has never answered, and stale if kafkaErr is set.
+	stored   *offsets.State
+	kafkaErr error
+	// source is nil if postgresErr is set.
+	source      *source
+	postgresErr error
+}
+
+// source is PostgreSQL's side.
+type source struct {
+	clock     time.Time // the server's own, like its commit times
+	flushed   wal.LSN
+	slot      *wal.Slot // nil if there is none
+	safeBytes *int64
+	estimate  int64 // of the rows of the table being backfilled
+}
+
+func build(c *config.Connector, f facts, past *history) Report {
+	r := Report{Connector: c.Name, KafkaError: describe(f.kafkaErr), PostgresError: describe(f.postgresErr), Tables: []Table{}}
+	r.State, r.Halt = condition(c, f)
+	var lastCommit time.Time
+	if f.stored != nil {
+		r.BackfillPaused, r.Requests = f.stored.Control.BackfillPaused, f.stored.Requests
+		r.Tables = tables(f, r.State == Running && !r.BackfillPaused)
+		if p := f.stored.Position; p != nil {
+			r.Position, lastCommit = p.LSN, p.Last.Time
+		}
+	}
+	if f.source == nil || f.source.slot == nil || f.source.slot.Lost {
+		return r
+	}
+	slot, flushed := f.source.slot, f.source.flushed
+	if slot.Restart != 0 {
+		r.RetainedBytes, r.SafeBytes = new(distance(slot.Restart, flushed)), f.source.safeBytes
+	}
+	// Only what is durable is ever confirmed, so the slot stands in when Kafka is away.
+	if r.Position = max(r.Position, slot.Confirmed); r.Position != 0 {
+		r.LagBytes = new(distance(r.Position, flushed))
+		r.LagSeconds = past.lag(sample{f.source.clock, flushed}, r.Position, lastCommit)
+	}
+	return r
+}
+
+func describe(err error) string {
+	if err == nil {
+		return ""
+	}
+	if halt := fault.As(err); halt != nil && halt.Remedy != "" {
+		return halt.Error() + "; " + halt.Remedy
+	}
+	return err.Error()
+}
+
+func distance(from, to wal.LSN) int64 { return int64(max(from, to) - from) }
+
+func condition(c *config.Connector, f facts) (State, *fault.Halt) {
+	held := f.source != nil && f.source.slot != nil && f.source.slot.Holder != 0
+	switch stored := f.stored; {
+	case f.kafkaErr != nil:
+		return Unknown, nil
+	case stored.Invalid != nil:
+		return Halted, stored.Invalid
+	case stored.Halt != nil && !held:
+		return Halted, stored.Halt
+	case stored.Position != nil && f.source != nil && (f.source.slot == nil || f.source.slot.Lost):
+		return Halted, wal.SlotLost("slot %q is gone or invalidated", c.Postgres.Slot)
+	case stored.Control.Paused:
+		return Paused, nil
+	case f.source == nil:
+		return Unknown, nil
+	case held:
+		return Running, nil
+	case stored.Position == nil:
+		return New, nil
+	}
+	return Stopped, nil
+}
+
+func tables(f facts, moving bool) []Table {
+	pending := map[config.TableName]bool{}
+	for _, entry := range f.stored.Token.Remaining() {
+		pending[entry.TableName] = true
+	}
+	current, started := f.stored.Token.Current()
+	all := []Table{}
+	for name, stored := range f.stored.Tables {
+		t := Table{Name: name.String(), Topic: stored.Topic, Backfill: BackfillNone, NeedsBackfill: stored.NeedsBackfill, Problem: stored.Problem}
+		switch {
+		case stored.Idle && stored.Problem == nil:
+			continue // it has left
+		case stored.Idle:
+			t.NeedsBackfill = ""
+		case started && current.TableName == name:
+			t.track(f, current, moving)
+		case pending[name]:
+			t.Backfill = BackfillPending
+		case stored.Copied:
+			t.Backfill, t.Rows, t.Percent = BackfillDone, stored.Rows, new(100.0)
+		}
+		all = append(all, t)
+	}
+	slices.SortFunc(all, func(a, b Table) int { return cmp.Compare(a.Name, b.Name) })
+	return all
+}
+
+// track fills in the progress of the table that is being backfilled.
+func (t *Table) track(f facts, entry offsets.Entry, moving bool) {
+	t.Backfill, t.Rows = BackfillCopying, f.stored.Token.Rows()
+	if entry.Repair {
+		t.Backfill = BackfillRepair
+		return
+	}
+	if f.source != nil && f.source.estimate > 0 {
+		t.EstimatedRows = f.source.estimate
+		t.Percent = new(float64(min(t.Rows*1000/t.EstimatedRows, 990)) / 10) // only done is 100
+	}
+	activity := f.stored.Activity
+	if !moving || activity.Table != entry.TableName {
+		return
+	}
+	read, elapsed := t.Rows-activity.Rows, f.now.Sub(activity.Since)
+	if activity.WaitingFor != "" {
+		t.Backfill, t.WaitingFor = BackfillWaiting, activity.WaitingFor
+	} else if read > 0 && elapsed > 0 && t.EstimatedRows > t.Rows {
+		t.SecondsLeft = seconds(elapsed.Seconds() * float64(t.EstimatedRows-t.Rows) / float64(read))
+	}
+}
