@@ -54,6 +54,12 @@ func connect(ctx context.Context, c *config.Connector, replication bool) (*pgx.C
 	}
 	ctx, cancel := context.WithTimeout(ctx, connectTimeout)
 	defer cancel()
+	if !replication {
+		if err := refusePooler(ctx, conn); err != nil {
+			Close(conn)
+			return nil, err
+		}
+	}
 	if err := conn.PgConn().Exec(ctx, settings).Close(); err != nil {
 		Close(conn)
 		return nil, fmt.Errorf("set up PostgreSQL session: %w", err)
