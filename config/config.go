@@ -94,6 +94,7 @@ type Records struct {
 	Truncate Truncate
 	// NumericAsString is numeric = "string".
 	NumericAsString bool
+	Encoding
 }
 
 // Toast says what stands for a large value that an update left unchanged.

@@ -145,14 +145,6 @@ func decodeTopics(b block, connector string) Topics {
 	}
 }
 
-func decodeRecords(b block) Records {
-	return Records{
-		Toast:           choice(b, "toast", ToastFill, ToastPlaceholder),
-		Truncate:        choice(b, "truncate", TruncateEmit, TruncateSkip, TruncateHalt),
-		NumericAsString: choice(b, "numeric", "number", "string") == "string",
-	}
-}
-
 func decodeTable(b block, c *Connector, taken claims) {
 	t := Table{
 		PauseStream:  choice(b, "on_contention", "halt", "pause_stream") == "pause_stream",

@@ -24,7 +24,14 @@ var grammar = map[string]shape{
 	"postgres": {attributes: []string{"url", "slot", "publication", "read_only"}},
 	"backfill": {attributes: []string{"mode", "chunk_rows", "max_pending_chunks", "max_rows_per_second"}},
 	"topics":   {attributes: []string{"prefix", "partitions", "replication_factor", "config"}},
-	"records":  {attributes: []string{"toast", "truncate", "numeric"}},
+	"records": {
+		attributes: []string{
+			"toast", "truncate", "numeric", "profile", "envelope", "format", "tombstones",
+			"schemas", "key_schemas", "decimal", "time", "interval", "binary", "hstore",
+		},
+		blocks: []string{"schema_registry"},
+	},
+	"schema_registry": {attributes: []string{"url", "username", "password"}, blocks: []string{"tls"}},
 	"table": {
 		labels:     []string{"name"},
 		attributes: []string{"on_contention", "exclude_columns", "topic", "backfill"},

@@ -22,6 +22,7 @@ const (
 	PublicationLost         Reason = "publication_lost"
 	RecordTooLarge          Reason = "record_too_large"
 	ReplicaIdentityMissing  Reason = "replica_identity_missing"
+	SchemaRejected          Reason = "schema_rejected"
 	SlotLost                Reason = "slot_lost"
 	SnapshotFailed          Reason = "snapshot_failed"
 	SnapshotProgressInvalid Reason = "snapshot_progress_invalid"

@@ -1,0 +1,85 @@
+package config
+
+import (
+	"net/url"
+	"strings"
+)
+
+func decodeRecords(b block) Records {
+	r := Records{NumericAsString: choice(b, "numeric", "number", "string") == "string"}
+	r.Debezium = choice(b, "profile", "pgsource", "debezium") == "debezium"
+	r.Flat = choice(b, "envelope", "change", "flat") == "flat"
+	r.NoTombstones = !b.flag("tombstones", true)
+	if r.Flat {
+		b.refuse(`With envelope = "flat" a delete is always a tombstone: remove it.`, "tombstones")
+	}
+
+	avro, registry := choice(b, "format", "json", "avro") == "avro", b.child("schema_registry")
+	if avro {
+		r.Registry = decodeSchemaRegistry(registry)
+	} else if !registry.absent {
+		b.fail(registry.at, "Unused schema_registry block", `Add format = "avro" to the records block, or remove this one.`)
+	}
+
+	if !r.Debezium {
+		r.Toast = choice(b, "toast", ToastFill, ToastPlaceholder)
+		r.Truncate = choice(b, "truncate", TruncateEmit, TruncateSkip, TruncateHalt)
+		b.refuse(`It needs profile = "debezium".`, "schemas", "key_schemas", "decimal", "time", "interval", "binary", "hstore")
+		return r
+	}
+	r.Toast = choice(b, "toast", ToastPlaceholder, ToastFill)
+	r.Truncate = choice(b, "truncate", TruncateSkip, TruncateEmit, TruncateHalt)
+	b.refuse(`With profile = "debezium", write decimal = "string" instead.`, "numeric")
+	if avro {
+		b.refuse(`It is for JSON: with format = "avro" the registry holds the schemas.`, "schemas", "key_schemas")
+	}
+	r.ValueSchemas = b.flag("schemas", false)
+	r.KeySchemas = b.flag("key_schemas", r.ValueSchemas)
+	r.Modes = Modes{
+		Decimal:  mode(b, "decimal", "precise", DecimalDouble, DecimalString),
+		Time:     mode(b, "time", "adaptive", TimeAdaptiveMicroseconds, TimeMicroseconds, TimeNanoseconds, TimeConnect, TimeISOString),
+		Interval: mode(b, "interval", "numeric", IntervalString),
+		Binary:   mode(b, "binary", "bytes", BinaryBase64, BinaryBase64URL, BinaryHex),
+		Hstore:   mode(b, "hstore", "json", HstoreMap),
+	}
+	return r
+}
+
+// mode is choice with "" for the default.
+func mode[T ~string](b block, name string, options ...T) T {
+	if chosen := choice(b, name, options...); chosen != options[0] {
+		return chosen
+	}
+	return ""
+}
+
+// refuse reports each of the attributes that is set.
+func (b block) refuse(fix string, names ...string) {
+	for _, name := range names {
+		if b.has(name) {
+			b.invalid(name, "%s", fix)
+		}
+	}
+}
+
+func decodeSchemaRegistry(b block) *SchemaRegistry {
+	const example = `"https://registry:8081"`
+	b.require("url", example)
+	r := &SchemaRegistry{
+		URL: strings.TrimSpace(b.text("url", "")), Username: b.secret("username"), Password: b.secret("password"), TLS: decodeTLS(b.child("tls")),
+	}
+	if b.has("username") || b.has("password") {
+		b.require("username", `"pgsource"`)
+		b.require("password", `file("registry-password")`)
+	}
+	switch u, err := url.Parse(r.URL); {
+	case r.URL == "":
+	case err != nil || u.Scheme != "http" && u.Scheme != "https" || u.Host == "" || strings.Contains(r.URL, ","):
+		b.invalid("url", "Write one http or https address, as in %s.", example)
+	case u.User != nil:
+		b.invalid("url", "Move its credentials to username and password.")
+	case r.TLS != nil && u.Scheme != "https":
+		b.invalid("url", "With a tls block it must start with https.")
+	}
+	return r
+}

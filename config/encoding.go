@@ -1,0 +1,62 @@
+package config
+
+// Encoding is the part of the records block that chooses a record's bytes. Its
+// zero value is the defaults.
+type Encoding struct {
+	// Debezium is profile = "debezium".
+	Debezium bool
+	// Flat is envelope = "flat".
+	Flat bool
+	// NoTombstones is tombstones = false.
+	NoTombstones bool
+	// Registry is set if and only if format = "avro".
+	Registry *SchemaRegistry
+	// KeySchemas and ValueSchemas wrap JSON in Kafka Connect's schema and payload.
+	KeySchemas, ValueSchemas bool
+	Modes                    Modes
+}
+
+// Modes are Debezium's choices of type encodings. In each, "" is the default.
+type Modes struct {
+	Decimal  DecimalMode
+	Time     TimeMode
+	Interval IntervalMode
+	Binary   BinaryMode
+	Hstore   HstoreMode
+}
+
+// The kinds of mode.
+type (
+	DecimalMode  string
+	TimeMode     string
+	IntervalMode string
+	BinaryMode   string
+	HstoreMode   string
+)
+
+// The modes other than the defaults, spelled as in Debezium.
+const (
+	DecimalDouble DecimalMode = "double"
+	DecimalString DecimalMode = "string"
+
+	TimeAdaptiveMicroseconds TimeMode = "adaptive_time_microseconds"
+	TimeMicroseconds         TimeMode = "microseconds"
+	TimeNanoseconds          TimeMode = "nanoseconds"
+	TimeConnect              TimeMode = "connect"
+	TimeISOString            TimeMode = "isostring"
+
+	IntervalString IntervalMode = "string"
+
+	BinaryBase64    BinaryMode = "base64"
+	BinaryBase64URL BinaryMode = "base64-url-safe"
+	BinaryHex       BinaryMode = "hex"
+
+	HstoreMap HstoreMode = "map"
+)
+
+// SchemaRegistry says how to reach a Confluent-compatible schema registry.
+type SchemaRegistry struct {
+	URL                string
+	Username, Password Secret
+	TLS                *TLS
+}
