@@ -6,34 +6,53 @@ import (
 	"errors"
 	"fmt"
 	"strconv"
+	"strings"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/pgsource/pgsource/config"
 	"github.com/pgsource/pgsource/internal/fault"
 	"github.com/pgsource/pgsource/internal/kafka"
 )
 
-// Ensure creates the offsets topic if it is missing, and halts if its policy
-// would lose what we store. Small segments keep it quick to read: only closed
-// ones are compacted.
-func (s *Store) Ensure(ctx context.Context, client *kgo.Client) (maxBytes int, err error) {
-	name := s.kafka.OffsetsTopic
-	topics, err := kafka.EnsureTopics(ctx, client, []kafka.TopicSpec{{
-		Name: name, Partitions: 1, ReplicationFactor: -1,
+// TransactionalID is the id under which the connector produces.
+func (s *Store) TransactionalID() string {
+	return s.kafka.OffsetsTopic + "." + strings.TrimSuffix(s.prefix, "/")
+}
+
+// TopicSpec is how the offsets topic is created. Small segments keep it quick to
+// read: only closed ones are compacted.
+func TopicSpec(cfg config.Kafka) kafka.TopicSpec {
+	return kafka.TopicSpec{
+		Name: cfg.OffsetsTopic, Partitions: 1, ReplicationFactor: -1,
 		Config: map[string]string{
 			"cleanup.policy":    "compact",
 			"segment.bytes":     strconv.Itoa(16 << 20),
 			"segment.ms":        "3600000",
 			"max.message.bytes": strconv.Itoa(2 * MaxValueBytes),
 		},
-	}})
+	}
+}
+
+// TopicProblem returns the halt for an offsets topic that would lose what we store.
+func TopicProblem(t kafka.Topic) *fault.Halt {
+	if !t.Expires {
+		return nil
+	}
+	return fault.New(fault.TopicInvalid, "the offsets topic %q deletes old records", t.Name).Fix("set its cleanup.policy to compact")
+}
+
+// Ensure creates the offsets topic if it is missing, and halts for its TopicProblem.
+func (s *Store) Ensure(ctx context.Context, client *kgo.Client) (kafka.Topic, error) {
+	topics, err := kafka.EnsureTopics(ctx, client, []kafka.TopicSpec{TopicSpec(s.kafka)})
 	if err != nil {
-		return 0, fmt.Errorf("create offsets topic: %w", err)
+		return kafka.Topic{}, fmt.Errorf("create offsets topic: %w", err)
 	}
-	if topics[name].Expires {
-		return 0, fault.New(fault.TopicInvalid, "the offsets topic %q deletes old records", name).Fix("set its cleanup.policy to compact")
+	topic := topics[s.kafka.OffsetsTopic]
+	if problem := TopicProblem(topic); problem != nil {
+		return topic, problem
 	}
-	return topics[name].MaxBytes, nil
+	return topic, nil
 }
 
 // Read returns the connector's committed records, and where Follow goes on from.

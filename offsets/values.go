@@ -63,8 +63,9 @@ type Fingerprint struct {
 	OID uint32 `json:"oid"`
 	// Membership changes when the table may have been out of the publication.
 	Membership string `json:"membership"`
-	// Key is a hash of the key's types and order.
-	Key uint32 `json:"key,omitempty"`
+	// Key is a hash of the key's types, and Order one of how its index sorts.
+	Key   uint32 `json:"key,omitempty"`
+	Order uint32 `json:"order,omitempty"`
 	// Columns has a hash of each column's number, name and type.
 	Columns []uint32 `json:"columns"`
 	// Labels has a hash of each enum label and composite field that they use.

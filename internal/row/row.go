@@ -113,3 +113,12 @@ func (p Packed) Unpack(dst Tuple) Tuple {
 // MaxBytes is the largest row of a backfill, and the largest change, old and new
 // row together, that pgsource takes from the server.
 const MaxBytes = 64 << 20
+
+// Pick returns the values at the indexes.
+func (t Tuple) Pick(indexes []int) Tuple {
+	picked := make(Tuple, len(indexes))
+	for i, at := range indexes {
+		picked[i] = t[at]
+	}
+	return picked
+}

@@ -1,0 +1,128 @@
+package catalog
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/pgsource/pgsource/config"
+	"github.com/pgsource/pgsource/internal/fault"
+	"github.com/pgsource/pgsource/internal/record"
+	"github.com/pgsource/pgsource/wal"
+)
+
+// policy decides which relations are carried, and what is wrong with them.
+type policy struct {
+	config      *config.Connector
+	publication wal.Publication
+	// managed says that the configuration decides the publication's members.
+	managed bool
+	major   int
+}
+
+// leaves returns the relations that hold r's rows.
+func (r *relation) leaves() []*relation {
+	if r.kind != "p" {
+		return []*relation{r}
+	}
+	var leaves []*relation
+	for _, child := range r.children {
+		leaves = append(leaves, child.leaves()...)
+	}
+	return leaves
+}
+
+// membership is Table.Membership for a relation.
+func (p *policy) membership(r *relation) string {
+	for ; r != nil; r = r.parent {
+		if r.member != 0 || !r.unlogged && (r.inSchema || p.publication.AllTables) {
+			return fmt.Sprint(p.publication.Version, ".", r.member)
+		}
+	}
+	return ""
+}
+
+// choose returns the relations that are tables of ours. None lies inside another.
+func (p *policy) choose(all []*relation) []*relation {
+	named := map[config.TableName]bool{}
+	for _, name := range p.config.Named() {
+		named[name] = true
+	}
+	var chosen []*relation
+	var visit func(r *relation)
+	visit = func(r *relation) {
+		published := p.membership(r) != ""
+		// A wildcard takes in a partition only if that is how it was published.
+		inScope := r.parent == nil || named[r.name] || !p.managed && p.membership(r.parent) == ""
+		if inScope && (named[r.name] || p.config.Selects(r.name) && (p.managed || published)) {
+			chosen = append(chosen, r)
+			return
+		}
+		if !p.managed && published && p.publication.ViaRoot {
+			return // its partitions never stream under their own names
+		}
+		for _, child := range r.children {
+			visit(child)
+		}
+	}
+	for _, r := range all {
+		if r.parent == nil {
+			visit(r)
+		}
+	}
+	return chosen
+}
+
+// missing returns a Table with a Problem for each name that no chosen table has.
+func (p *policy) missing(all []*relation, tables []*Table) []*Table {
+	found := map[config.TableName]bool{}
+	for _, t := range tables {
+		found[t.Name] = true
+	}
+	var missing []*Table
+	for _, name := range p.config.Named() {
+		if found[name] {
+			continue
+		}
+		found[name] = true
+		problem := fault.New(fault.TableMissing, "there is no table %s", name).Fix("correct `tables`, or create the table")
+		alike := func(r *relation) bool {
+			return strings.EqualFold(r.name.Schema, name.Schema) && strings.EqualFold(r.name.Table, name.Table)
+		}
+		if i := slices.IndexFunc(all, func(r *relation) bool { return r.name == name }); i >= 0 {
+			if slices.ContainsFunc(tables, func(t *Table) bool { return all[i].inside(t.OID) }) {
+				continue // it is carried as part of its root
+			}
+			problem = fault.New(fault.PublicationInvalid, "partition %s is published under its root's name", name).Fix("name the root in `tables`")
+		} else if i := slices.IndexFunc(all, alike); i >= 0 {
+			problem.Fix("write the name as the catalog spells it: %s", all[i].name)
+		}
+		missing = append(missing, &Table{Name: name, Problem: problem})
+	}
+	return missing
+}
+
+func (r *relation) inside(oid uint32) bool {
+	return r != nil && (r.oid == oid || r.parent.inside(oid))
+}
+
+// refuseClashes gives a Problem to a table whose topic is taken. To Kafka, names
+// that differ only in "." and "_" are the same. A published table goes first.
+func (p *policy) refuseClashes(tables []*Table, offsetsTopic string) {
+	fold := func(topic string) string { return strings.ReplaceAll(topic, ".", "_") }
+	owners := map[string]string{fold(offsetsTopic): "the offsets"}
+	for _, published := range []bool{true, false} {
+		for _, t := range tables {
+			if t.Problem != nil || (t.Membership != "") != published {
+				continue
+			}
+			topic := record.Topic(p.config, t.Name)
+			if owner, taken := owners[fold(topic)]; taken {
+				t.Problem = fault.New(fault.TopicInvalid, "%s and %s map to one topic, %q", owner, t.Name, topic).
+					Fix("give one of them a `topic` in a table block")
+				continue
+			}
+			owners[fold(topic)] = t.Name.String()
+		}
+	}
+}

@@ -1,0 +1,159 @@
+package catalog
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/pgsource/pgsource/internal/fault"
+	"github.com/pgsource/pgsource/internal/pgtype"
+)
+
+// table makes the Table of a described relation.
+func (p *policy) table(r *relation, types map[uint32]*pgtype.Type) *Table {
+	t := &Table{OID: r.oid, Name: r.name, Partitioned: r.kind == "p", Membership: p.membership(r), Shape: r.shape}
+	if p.managed && r.member == 0 {
+		t.Membership = "" // an ancestor that is published is about to leave
+	}
+	if !r.inSchema && !p.publication.AllTables {
+		t.Filter = r.filter
+	}
+	for _, a := range r.attributes {
+		if p.publishes(r, a) {
+			a.Type = types[a.typeOID]
+			a.Preset = a.Preset || t.Partitioned && a.Default != "" // only the leaves know
+			t.Columns = append(t.Columns, a.Column)
+		}
+	}
+	leaves := r.leaves()
+	t.Full = len(leaves) > 0 || r.identity == "f"
+	for _, leaf := range leaves {
+		t.Leaves = append(t.Leaves, Leaf{OID: leaf.oid, File: leaf.file, Attached: leaf.attached})
+		t.Estimate += leaf.estimate
+		t.Full = t.Full && leaf.identity == "f"
+	}
+	for _, candidate := range r.indexes {
+		if key := t.usable(candidate, leaves); key != nil {
+			t.Keys = append(t.Keys, key)
+		}
+	}
+	t.Problem = cmp.Or(p.leafProblem(r, leaves), p.keyProblem(t, leaves), p.membershipProblem(t, r))
+	t.Unreadable = unreadable(r)
+	return t
+}
+
+func (p *policy) publishes(r *relation, a attribute) bool {
+	if r.listed != nil {
+		return slices.Contains(r.listed, a.Number)
+	}
+	return a.generated == "" || a.generated == "s" && p.publication.Generated
+}
+
+// identityIndex returns the index whose columns the old rows of r hold, or nil
+// if they hold all columns or none.
+func (r *relation) identityIndex() *index {
+	for _, i := range r.indexes {
+		if r.identity == "i" && i.identity || r.identity == "d" && i.primary {
+			return i
+		}
+	}
+	return nil
+}
+
+// usable returns the index as a key, if it can be walked in order and every old
+// and new row holds its columns.
+func (t *Table) usable(candidate *index, leaves []*relation) Key {
+	if !candidate.ordered {
+		return nil
+	}
+	key := slices.Clone(candidate.key)
+	for _, leaf := range leaves {
+		identity := leaf.identityIndex()
+		if identity == nil {
+			continue
+		}
+		carried := identity.key.Names()
+		if leaf.oid == t.OID && identity != candidate || slices.ContainsFunc(key, func(c KeyColumn) bool { return !slices.Contains(carried, c.Name) }) {
+			return nil
+		}
+	}
+	for i := range key {
+		at := t.Index(key[i].Name)
+		if at < 0 {
+			return nil
+		}
+		base, _ := t.Columns[at].Underlying()
+		key[i].Type = base.OID
+		if base != t.Columns[at].Type { // operators on anyenum and the like do not take a domain
+			key[i].Suffix = "::" + pgx.Identifier{base.Schema, base.Name}.Sanitize() + key[i].Suffix
+		}
+	}
+	return key
+}
+
+// leafProblem finds what would keep changes from the stream, or would make the
+// application's writes fail once the table is published.
+func (p *policy) leafProblem(r *relation, leaves []*relation) *fault.Halt {
+	virtual := slices.ContainsFunc(r.attributes, func(a attribute) bool { return a.generated != "" && !p.publishes(r, a) }) && p.major >= 18
+	for _, leaf := range leaves {
+		switch {
+		case leaf.kind == "f":
+			return fault.New(fault.TableUnsupported, "partition %s of %s is a foreign table, which does not stream", leaf.name, r.name).
+				Fix("name the other partitions in `tables` instead")
+		case leaf.unlogged:
+			return fault.New(fault.TableUnsupported, "%s is unlogged, so it does not stream", leaf.name).
+				Fix("ALTER TABLE %s SET LOGGED; or add it to exclude_tables", printable(leaf))
+		case leaf != r && !p.publication.ViaRoot && (leaf.filter != "" || leaf.listed != nil):
+			return fault.New(fault.PublicationInvalid, "partition %s of %s has a row filter or column list of its own", leaf.name, r.name).
+				Fix("set publish_via_partition_root on the publication, or name the partitions in `tables`")
+		case !p.managed:
+			// Its owner has published it, and whatever can be written does stream.
+		case leaf.identity != "f" && leaf.identityIndex() == nil:
+			return fault.New(fault.ReplicaIdentityMissing, "%s has no replica identity, so publishing it would make its UPDATE and DELETE fail", leaf.name).
+				Fix("ALTER TABLE %s REPLICA IDENTITY FULL; or give it a primary key that is not deferrable", printable(leaf))
+		case leaf.identity == "f" && virtual:
+			return fault.New(fault.TableUnsupported, "%s has REPLICA IDENTITY FULL and a generated column that is not published, so publishing it would make its UPDATE and DELETE fail", leaf.name).
+				Fix("use a key as its replica identity; for a stored column, set publish_generated_columns = stored on the publication")
+		}
+	}
+	return nil
+}
+
+func (p *policy) keyProblem(t *Table, leaves []*relation) *fault.Halt {
+	if i := slices.IndexFunc(leaves, func(leaf *relation) bool { return leaf.identityIndex() != nil }); i >= 0 && len(t.Keys) == 0 {
+		return fault.New(fault.TableUnsupported, "the replica identity of %s cannot be the key of %s: that must be a b-tree on published columns of the whole table", leaves[i].name, t.Name).
+			Fix("ALTER TABLE %s REPLICA IDENTITY FULL;", printable(leaves[i]))
+	}
+	for _, name := range t.BestKey().Names() {
+		if slices.Contains(p.config.Overrides[t.Name].ExcludeColumns, name) {
+			return fault.New(fault.TableUnsupported, "column %q of %s is excluded, but is part of the key", name, t.Name).Fix("take it out of exclude_columns")
+		}
+	}
+	return nil
+}
+
+func (p *policy) membershipProblem(t *Table, r *relation) *fault.Halt {
+	switch {
+	case t.Membership != "":
+		return nil
+	case !p.managed:
+		return fault.New(fault.PublicationInvalid, "%s is not in publication %q, which pgsource does not alter", t.Name, p.config.Postgres.Publication).
+			Fix("ALTER PUBLICATION %s ADD TABLE %s;", pgx.Identifier{p.config.Postgres.Publication}.Sanitize(), printable(r))
+	case !r.owned:
+		return fault.New(fault.AccessDenied, "only the owner of %s can publish it", t.Name).
+			Fix("grant the owner's role to ours, or have the owner create the publication")
+	}
+	return nil
+}
+
+func unreadable(r *relation) *fault.Halt {
+	switch {
+	case !r.selectable:
+		return fault.New(fault.SnapshotFailed, "the role may not read %s", r.name).
+			Fix("GRANT SELECT ON %s and USAGE on its schema to the role", printable(r))
+	case r.hiddenRows:
+		return fault.New(fault.SnapshotFailed, "row-level security would hide rows of %s", r.name).Fix("ALTER ROLE ... BYPASSRLS;")
+	}
+	return nil
+}

@@ -1,0 +1,204 @@
+package catalog
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/pgsource/pgsource/config"
+	"github.com/pgsource/pgsource/internal/pgtype"
+)
+
+// relation is a table or a partition. list fills the first group of fields for
+// every one in the database, and describe the rest for those that we carry.
+type relation struct {
+	oid, file, parentOID uint32
+	name                 config.TableName
+	kind, identity       string // relkind, relreplident
+	unlogged             bool
+	estimate             int64
+	member               uint32 // its pg_publication_rel row, or 0
+	inSchema             bool   // its schema is in the publication
+	parent               *relation
+	children             []*relation
+
+	owned, selectable, hiddenRows, attached bool
+	filter, shape                           string
+	listed                                  []int16 // the publication's column list
+	attributes                              []attribute
+	indexes                                 []*index
+}
+
+type attribute struct {
+	Column
+	typeOID   uint32
+	generated string // attgenerated
+}
+
+// index is a valid, unique, immediate index on plain NOT NULL columns of every row.
+type index struct {
+	key               Key
+	primary, identity bool
+	ordered           bool // it is a b-tree
+}
+
+// list returns every table of the database that a user made.
+func list(ctx context.Context, conn *pgx.Conn, major int, publication uint32) ([]*relation, error) {
+	inSchema := "false"
+	if major >= 15 {
+		inSchema = "n.oid IN (SELECT pnnspid FROM pg_publication_namespace WHERE pnpubid = $1)"
+	}
+	rows, _ := conn.Query(ctx, `
+		SELECT c.oid, c.relfilenode, coalesce(i.inhparent, 0), n.nspname::text, c.relname::text, c.relkind::text, c.relreplident::text,
+			c.relpersistence = 'u', greatest(c.reltuples, 0)::int8, coalesce(r.oid, 0), `+inSchema+`
+		FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
+		LEFT JOIN pg_inherits i ON i.inhrelid = c.oid AND c.relispartition
+		LEFT JOIN pg_publication_rel r ON r.prrelid = c.oid AND r.prpubid = $1
+		WHERE (c.relkind IN ('r', 'p') OR c.relkind = 'f' AND c.relispartition) AND c.relpersistence <> 't' AND c.oid >= 16384
+		ORDER BY c.oid`, publication) // CollectRows reports the error
+	all, err := pgx.CollectRows(rows, func(row pgx.CollectableRow) (*relation, error) {
+		r := new(relation)
+		return r, row.Scan(&r.oid, &r.file, &r.parentOID, &r.name.Schema, &r.name.Table, &r.kind, &r.identity,
+			&r.unlogged, &r.estimate, &r.member, &r.inSchema)
+	})
+	if err != nil {
+		return nil, fmt.Errorf("list tables: %w", err)
+	}
+	byOID := make(map[uint32]*relation, len(all))
+	for _, r := range all {
+		byOID[r.oid] = r
+	}
+	for _, r := range all {
+		if r.parent = byOID[r.parentOID]; r.parent != nil {
+			r.parent.children = append(r.parent.children, r)
+		}
+	}
+	return all, nil
+}
+
+// describer fills in the chosen tables and their leaves.
+type describer struct {
+	conn   *pgx.Conn
+	byOID  map[uint32]*relation
+	tables []uint32
+	all    []uint32 // tables and leaves
+}
+
+// describe returns the types of the tables' columns.
+func describe(ctx context.Context, conn *pgx.Conn, major int, tables []*relation) (map[uint32]*pgtype.Type, error) {
+	d := describer{conn: conn, byOID: map[uint32]*relation{}}
+	for _, t := range tables {
+		d.tables = append(d.tables, t.oid)
+		for _, r := range append(t.leaves(), t) {
+			if d.byOID[r.oid] == nil {
+				d.byOID[r.oid], d.all = r, append(d.all, r.oid)
+			}
+		}
+	}
+	if err := d.details(ctx, major); err != nil {
+		return nil, fmt.Errorf("describe tables: %w", err)
+	}
+	if err := d.indexes(ctx); err != nil {
+		return nil, fmt.Errorf("read indexes: %w", err)
+	}
+	typeOIDs, err := d.attributes(ctx)
+	if err != nil {
+		return nil, fmt.Errorf("read columns: %w", err)
+	}
+	return pgtype.Load(ctx, conn, typeOIDs)
+}
+
+func (d *describer) details(ctx context.Context, major int) error {
+	limits := "'', NULL::int2[]"
+	if major >= 15 {
+		limits = "coalesce(pg_get_expr(r.prqual, r.prrelid), ''), string_to_array(r.prattrs::text, ' ')::int2[]"
+	}
+	members := make([]uint32, len(d.all))
+	for i, oid := range d.all {
+		members[i] = d.byOID[oid].member
+	}
+	// ATTACH PARTITION rewrites the catalog row of every user column. In a table
+	// that was created as a partition, some are as old as the system columns'.
+	rows, _ := d.conn.Query(ctx, `
+		SELECT c.oid, pg_has_role(c.relowner, 'USAGE'),
+			coalesce(has_table_privilege(c.oid, 'SELECT') AND has_schema_privilege(c.relnamespace, 'USAGE'), true), row_security_active(c.oid),
+			c.relispartition AND NOT EXISTS (
+				SELECT FROM pg_attribute own JOIN pg_attribute system ON system.attrelid = c.oid AND system.attnum = -1
+				WHERE own.attrelid = c.oid AND own.attnum > 0 AND own.xmin = system.xmin AND own.cmin = system.cmin),
+			`+ShapeSQL("c.oid")+`, `+limits+`
+		FROM unnest($1::oid[], $2::oid[]) chosen(oid, member) JOIN pg_class c ON c.oid = chosen.oid
+		LEFT JOIN pg_publication_rel r ON r.oid = chosen.member`, d.all, members)
+	var got relation
+	_, err := pgx.ForEachRow(rows, []any{&got.oid, &got.owned, &got.selectable, &got.hiddenRows, &got.attached, &got.shape, &got.filter, &got.listed}, func() error {
+		r := d.byOID[got.oid]
+		r.owned, r.selectable, r.hiddenRows, r.attached = got.owned, got.selectable, got.hiddenRows, got.attached
+		r.shape, r.filter, r.listed = got.shape, got.filter, got.listed
+		return nil
+	})
+	return err
+}
+
+func (d *describer) attributes(ctx context.Context) (typeOIDs []uint32, err error) {
+	// A default names no column, so it can be printed without its table's lock.
+	rows, _ := d.conn.Query(ctx, `
+		SELECT attrelid, attnum, attname::text, atttypid, atttypmod, attnotnull, attgenerated::text, a.xmin, atthasmissing,
+			CASE WHEN attgenerated = '' AND adbin IS NOT NULL THEN pg_get_expr(adbin, 0) ELSE '' END
+		FROM unnest($1::oid[]) chosen(oid) JOIN pg_attribute a ON attrelid = chosen.oid
+		LEFT JOIN pg_attrdef ON adrelid = attrelid AND adnum = attnum
+		WHERE attnum > 0 AND NOT attisdropped ORDER BY attrelid, attnum`, d.tables)
+	var (
+		oid  uint32
+		a    attribute
+		seen = map[uint32]bool{}
+	)
+	_, err = pgx.ForEachRow(rows, []any{&oid, &a.Number, &a.Name, &a.typeOID, &a.Modifier, &a.NotNull, &a.generated, &a.Version, &a.Preset, &a.Default}, func() error {
+		d.byOID[oid].attributes = append(d.byOID[oid].attributes, a)
+		if !seen[a.typeOID] {
+			seen[a.typeOID], typeOIDs = true, append(typeOIDs, a.typeOID)
+		}
+		return nil
+	})
+	return typeOIDs, err
+}
+
+func (d *describer) indexes(ctx context.Context) error {
+	rows, _ := d.conn.Query(ctx, `
+		WITH operators AS MATERIALIZED (
+			SELECT c.oid, array_agg(format('OPERATOR(%I.%s)', n.nspname, o.oprname) ORDER BY amopstrategy) AS names
+			FROM pg_opclass c JOIN pg_am m ON m.oid = opcmethod AND amname = 'btree'
+			JOIN pg_amop ON amopfamily = opcfamily AND amoplefttype = opcintype AND amoprighttype = opcintype
+			JOIN pg_operator o ON o.oid = amopopr JOIN pg_namespace n ON n.oid = oprnamespace
+			GROUP BY c.oid)
+		SELECT indrelid, k.n, indisprimary, indisreplident, a.attname::text, indoption[k.n]::int, operators.names,
+			coalesce((SELECT format(' COLLATE %I.%I', n.nspname, collname) FROM pg_collation c JOIN pg_namespace n ON n.oid = collnamespace
+				WHERE c.oid = indcollation[k.n]), '')
+		FROM unnest($1::oid[]) chosen(oid) JOIN pg_index i ON indrelid = chosen.oid
+		CROSS JOIN generate_series(0, indnkeyatts - 1) k(n)
+		JOIN pg_attribute a ON attrelid = indrelid AND attnum = indkey[k.n]
+		LEFT JOIN operators ON operators.oid = indclass[k.n]
+		WHERE indisunique AND indimmediate AND indisvalid AND indislive AND indpred IS NULL AND indexprs IS NULL
+			AND NOT EXISTS (SELECT FROM pg_attribute WHERE attrelid = indrelid AND attnum = ANY (indkey[0:indnkeyatts - 1]) AND NOT attnotnull)
+		ORDER BY indrelid, indisreplident DESC, indisprimary DESC, indexrelid, k.n`, d.all)
+	var (
+		oid               uint32
+		position, options int
+		primary, identity bool
+		name, collate     string
+		operators         []string
+		current           *index
+	)
+	_, err := pgx.ForEachRow(rows, []any{&oid, &position, &primary, &identity, &name, &options, &operators, &collate}, func() error {
+		if position == 0 {
+			current = &index{primary: primary, identity: identity, ordered: true}
+			d.byOID[oid].indexes = append(d.byOID[oid].indexes, current)
+		}
+		c := KeyColumn{Name: name, Suffix: collate, Descending: options&1 != 0, NullsFirst: options&2 != 0}
+		if current.ordered = current.ordered && len(operators) == 5; current.ordered {
+			c.Less, c.LessOrEqual, c.Equal, c.GreaterOrEqual, c.Greater = operators[0], operators[1], operators[2], operators[3], operators[4]
+		}
+		current.key = append(current.key, c)
+		return nil
+	})
+	return err
+}

@@ -1,0 +1,71 @@
+package snapshot
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/pgsource/pgsource/internal/pause"
+)
+
+// writersSQL lists the transactions that hold a write lock on a table or its
+// partitions; with $2, only those among them. Autovacuum's lock mode is left out.
+// A prepared transaction has no pid, but keeps its virtualtransaction.
+const writersSQL = `
+	WITH RECURSIVE family(oid) AS (
+		SELECT $1::oid
+		UNION SELECT inhrelid FROM pg_inherits JOIN family ON inhparent = family.oid JOIN pg_class c ON c.oid = inhrelid AND relispartition)
+	SELECT pg_current_snapshot()::text, array_agg(DISTINCT virtualtransaction),
+		coalesce(string_agg(DISTINCT coalesce('pid ' || pid, 'a prepared transaction'), ', '), '')
+	FROM pg_locks
+	WHERE locktype = 'relation' AND granted AND relation IN (SELECT oid FROM family)
+		AND database = (SELECT oid FROM pg_database WHERE datname = current_database())
+		AND mode IN ('RowExclusiveLock', 'ShareRowExclusiveLock', 'ExclusiveLock', 'AccessExclusiveLock')
+		AND ($2::text[] IS NULL OR virtualtransaction = ANY ($2))`
+
+// reportAfter is how long the barrier waits before it says for whom.
+const reportAfter = 300 * time.Millisecond
+
+// passBarrier turns tracking on, and waits until each transaction that holds a
+// write lock on the table then has ended. Changes that were streamed before
+// tracking began, or made before the table was published, are visible after that.
+func (r *Reader) passBarrier(ctx context.Context, job Job) error {
+	conn, err := r.session.Conn(ctx)
+	if err != nil {
+		return err
+	}
+	var text string
+	if err := conn.QueryRow(ctx, `SELECT pg_current_snapshot()::text`).Scan(&text); err != nil {
+		return fmt.Errorf("take snapshot: %w", err)
+	}
+	if err := r.deliverHorizon(ctx, job, text, ""); err != nil {
+		return err
+	}
+	var writers []string
+	var who, reported string
+	for began, wait := time.Now(), time.Millisecond; ; wait = min(2*wait, 250*time.Millisecond) {
+		if err := conn.QueryRow(ctx, writersSQL, job.Table.OID, writers).Scan(&text, &writers, &who); err != nil {
+			return fmt.Errorf("list the writers of %s: %w", job.Table.Name, err)
+		}
+		if time.Since(began) < reportAfter {
+			who = ""
+		} else if who != "" && who != reported {
+			r.log.Info("backfill waits for open transactions that have written to the table", "table", job.Table.Name, "waiting_for", who)
+		}
+		// A fresh horizon keeps tracking small however long the wait is.
+		if err := r.deliverHorizon(ctx, job, text, who); err != nil || len(writers) == 0 {
+			return err
+		}
+		if reported = who; !pause.For(ctx, wait) {
+			return context.Cause(ctx)
+		}
+	}
+}
+
+func (r *Reader) deliverHorizon(ctx context.Context, job Job, text, waitingFor string) error {
+	horizon, err := Parse(text)
+	if err != nil {
+		return err
+	}
+	return r.deliver(ctx, job, &Chunk{Kind: Horizon, Snapshot: horizon, WaitingFor: waitingFor})
+}

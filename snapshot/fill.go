@@ -1,0 +1,114 @@
+package snapshot
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/pgsource/pgsource/internal/catalog"
+	"github.com/pgsource/pgsource/internal/pause"
+	"github.com/pgsource/pgsource/internal/pg"
+	"github.com/pgsource/pgsource/internal/row"
+	"github.com/pgsource/pgsource/wal"
+)
+
+const (
+	// MaxFill is the most rows of one Fill.
+	MaxFill = 512
+	// A fill waits this long for a commit to become visible before it lets the caller
+	// see to other things.
+	visibilityWait = 100 * time.Millisecond
+)
+
+// Fill asks for the present values of some columns of the rows that changes were to.
+type Fill struct {
+	Table   *catalog.Table
+	Key     catalog.Key
+	Columns []string
+	// Keys has the text of each row's key columns, and XIDs the transaction of its change.
+	Keys [][][]byte
+	XIDs []uint32
+}
+
+// Filled answers a Fill.
+type Filled struct {
+	// Rows answer the first keys: perhaps not all, and none if the first change is not
+	// yet visible or the table is locked. A row that is gone is nil.
+	Rows []row.Tuple
+	// Seen is a flushed position that lies above all that was read.
+	Seen wal.LSN
+}
+
+// Filler reads TOAST values that the stream left out.
+type Filler struct {
+	Session *pg.Session
+	// fitting is how many rows of the last size make a read of the right size.
+	fitting int
+}
+
+// Fill reads each row after its change has become visible, so the values are at
+// least as new. It returns when a crash of the server can no longer undo them.
+func (f *Filler) Fill(ctx context.Context, fill Fill) (Filled, error) {
+	count, err := f.awaitVisible(ctx, fill.XIDs[:min(len(fill.XIDs), max(f.fitting, 1))])
+	if err != nil || count == 0 {
+		return Filled{}, err
+	}
+	p, err := readPage(ctx, f.Session, fill.Table, selectByKeys(fill.Table, fill.Key, fill.Columns, fill.Keys[:count]))
+	if errors.Is(err, ErrBusy) {
+		return Filled{}, nil
+	}
+	if err != nil {
+		return Filled{}, err
+	}
+	f.fitting = p.fitting(MaxFill)
+	filled := Filled{Rows: make([]row.Tuple, len(p.rows)), Seen: p.high}
+	for i, packed := range p.rows {
+		if values := packed.Unpack(nil); values[len(fill.Columns)].Known() {
+			filled.Rows[i] = values
+		}
+	}
+	if !f.Session.Connector.Postgres.ReadOnly {
+		return filled, nil // the nudge has flushed the watermark
+	}
+	return filled, f.awaitFlush(ctx, p.high)
+}
+
+// awaitVisible returns how many of the first transactions are visible.
+func (f *Filler) awaitVisible(ctx context.Context, xids []uint32) (int, error) {
+	conn, err := f.Session.Conn(ctx)
+	if err != nil {
+		return 0, err
+	}
+	for wait := time.Millisecond / 4; wait < visibilityWait; wait *= 2 {
+		var text string
+		if err := conn.QueryRow(ctx, `SELECT pg_current_snapshot()::text`).Scan(&text); err != nil {
+			return 0, fmt.Errorf("take snapshot: %w", err)
+		}
+		now, err := Parse(text)
+		if err != nil {
+			return 0, err
+		}
+		if hidden := slices.IndexFunc(xids, func(xid uint32) bool { return !now.Sees(xid) }); hidden < 0 {
+			return len(xids), nil
+		} else if hidden > 0 {
+			return hidden, nil
+		}
+		pause.For(ctx, wait)
+	}
+	return 0, nil
+}
+
+func (f *Filler) awaitFlush(ctx context.Context, high wal.LSN) error {
+	conn, err := f.Session.Conn(ctx)
+	if err != nil {
+		return err
+	}
+	for wait := time.Millisecond; ; wait = min(2*wait, visibilityWait) {
+		if flushed, err := wal.Flushed(ctx, conn); err != nil || flushed >= high {
+			return err
+		}
+		pause.For(ctx, wait)
+	}
+}

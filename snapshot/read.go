@@ -1,0 +1,191 @@
+package snapshot
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/jackc/pgerrcode"
+	"github.com/jackc/pgx/v5/pgconn"
+	"github.com/jackc/pgx/v5/pgproto3"
+
+	"github.com/pgsource/pgsource/internal/catalog"
+	"github.com/pgsource/pgsource/internal/fault"
+	"github.com/pgsource/pgsource/internal/pg"
+	"github.com/pgsource/pgsource/internal/row"
+	"github.com/pgsource/pgsource/wal"
+)
+
+const (
+	// A read aims at aimBytes, and is cut off at maxBytes. A row counts as its own
+	// bytes and what its record will add.
+	aimBytes    = 6 << 20
+	maxBytes    = 8 << 20
+	rowOverhead = 400
+)
+
+var (
+	// ErrStale says that the table is no longer as the catalog described it.
+	ErrStale = errors.New("the table has changed")
+	// ErrBusy says that the table is locked, or that someone waits to lock it.
+	ErrBusy = errors.New("the table is in demand")
+)
+
+// opening is the start of a read-only transaction on a table. The lock comes
+// first: a snapshot that is older than a rewrite sees the table empty.
+func opening(t *catalog.Table, byIndex bool) *pgconn.Batch {
+	batch := new(pgconn.Batch)
+	batch.ExecParams("BEGIN ISOLATION LEVEL REPEATABLE READ, READ ONLY", nil, nil, nil, nil)
+	batch.ExecParams("LOCK TABLE "+t.From()+" IN ACCESS SHARE MODE", nil, nil, nil, nil)
+	sql := "SELECT pg_current_snapshot(), " + catalog.ShapeSQL("$1::regclass")
+	if byIndex { // whatever the statistics say, a chunk must not cost the whole table
+		sql += ", set_config('enable_seqscan', 'off', true), set_config('enable_bitmapscan', 'off', true)"
+	}
+	batch.ExecParams(sql, [][]byte{[]byte(t.Quoted())}, nil, nil, nil)
+	return batch
+}
+
+// nextResult moves to the next result that has columns.
+func nextResult(results *pgconn.MultiResultReader) (*pgconn.ResultReader, error) {
+	for results.NextResult() {
+		if result := results.ResultReader(); result.FieldDescriptions() != nil {
+			return result, nil
+		} else if _, err := result.Close(); err != nil {
+			break
+		}
+	}
+	if err := results.Close(); err != nil {
+		return nil, err
+	}
+	return nil, errors.New("a statement gave no result")
+}
+
+// nextRow reads a result of one row.
+func nextRow(results *pgconn.MultiResultReader) ([][]byte, error) {
+	reader, err := nextResult(results)
+	if err != nil {
+		return nil, err
+	}
+	result := reader.Read()
+	if result.Err != nil {
+		return nil, result.Err
+	}
+	return result.Rows[0], nil
+}
+
+// opened reads the results of opening.
+func opened(results *pgconn.MultiResultReader, t *catalog.Table) (Snapshot, error) {
+	values, err := nextRow(results)
+	if err != nil {
+		return Snapshot{}, err
+	}
+	if string(values[1]) != t.Shape {
+		return Snapshot{}, ErrStale
+	}
+	return Parse(string(values[0]))
+}
+
+// pile gathers rows and counts their bytes.
+type pile struct {
+	rows  []row.Packed
+	bytes int
+	arena row.Arena
+}
+
+func (p *pile) add(values [][]byte) {
+	size := row.PackedSize(values)
+	p.rows = append(p.rows, row.Pack(p.arena.Take(size), values))
+	p.bytes += size + rowOverhead
+}
+
+// fitting returns how many rows like these make a read of the right size.
+func (p *pile) fitting(most int) int {
+	if len(p.rows) == 0 {
+		return most
+	}
+	return max(1, min(most, len(p.rows)*aimBytes/p.bytes))
+}
+
+// page is the result of readPage.
+type page struct {
+	pile
+	snapshot Snapshot
+	high     wal.LSN
+	time     time.Time
+	// cut says that the statement had more rows than these.
+	cut bool
+}
+
+// readPage takes the snapshot, runs a statement under it and then takes the high
+// watermark, all in one round trip.
+func readPage(ctx context.Context, session *pg.Session, t *catalog.Table, s statement) (*page, error) {
+	conn, err := session.Conn(ctx)
+	if err != nil {
+		return nil, err
+	}
+	readOnly := session.Connector.Postgres.ReadOnly
+	batch := opening(t, true)
+	batch.ExecParams(s.sql, s.params, s.types, nil, nil)
+	batch.ExecParams("COMMIT", nil, nil, nil, nil)
+	batch.ExecParams(wal.WatermarkSQL(readOnly), nil, nil, nil, nil)
+	conn.PgConn().Frontend().SetMaxBodyLen(row.MaxBytes)
+	p := &page{time: time.Now()}
+	err = p.receive(conn.PgConn().ExecBatch(ctx, batch), t)
+	if err != nil || p.cut {
+		session.Close() // the quickest end to a statement, and to its transaction
+	}
+	if err != nil {
+		return nil, explain(err, t)
+	}
+	if p.cut {
+		if conn, err = session.Conn(ctx); err != nil {
+			return nil, err
+		}
+		p.high, err = wal.Watermark(ctx, conn, readOnly)
+	}
+	return p, err
+}
+
+func (p *page) receive(results *pgconn.MultiResultReader, t *catalog.Table) (err error) {
+	if p.snapshot, err = opened(results, t); err != nil {
+		return err
+	}
+	rows, err := nextResult(results)
+	if err != nil {
+		return err
+	}
+	for rows.NextRow() {
+		if p.cut = p.bytes >= maxBytes; p.cut {
+			return nil
+		}
+		p.add(rows.Values())
+	}
+	if _, err := rows.Close(); err != nil {
+		return err
+	}
+	values, err := nextRow(results)
+	if err != nil {
+		return err
+	}
+	if err := p.high.UnmarshalText(values[0]); err != nil {
+		return err
+	}
+	return results.Close()
+}
+
+// explain says what the failure of a statement on a table's rows means, in words
+// that hold none of them.
+func explain(err error, t *catalog.Table) error {
+	if large, ok := errors.AsType[*pgproto3.ExceededMaxBodyLenErr](err); ok {
+		return fault.New(fault.RecordTooLarge, "a row of %s has %d bytes, above pgsource's limit of %d", t.Name, large.ActualBodyLen, row.MaxBytes).
+			Fix("shrink the row, or add its column to exclude_columns")
+	}
+	switch err = fault.Scrub(err); fault.SQLState(err) {
+	case pgerrcode.UndefinedTable, pgerrcode.InvalidSchemaName:
+		return ErrStale
+	case pgerrcode.LockNotAvailable, pgerrcode.DeadlockDetected:
+		return ErrBusy
+	}
+	return fmt.Errorf("read %s: %w", t.Name, err)
+}

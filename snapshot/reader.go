@@ -1,0 +1,148 @@
+package snapshot
+
+import (
+	"context"
+	"errors"
+
+	"github.com/hashicorp/go-hclog"
+	"github.com/jackc/pgerrcode"
+	"golang.org/x/time/rate"
+
+	"github.com/pgsource/pgsource/config"
+	"github.com/pgsource/pgsource/internal/fault"
+	"github.com/pgsource/pgsource/internal/pg"
+	"github.com/pgsource/pgsource/internal/row"
+	"github.com/pgsource/pgsource/offsets"
+)
+
+// Reader runs jobs, one at a time, on a connection of its own.
+type Reader struct {
+	config  *config.Connector
+	session pg.Session
+	log     hclog.Logger
+	gate    <-chan struct{}
+	out     chan<- *Chunk
+	limiter *rate.Limiter
+	// most is the most rows in a chunk.
+	most int
+}
+
+// NewReader returns a reader of the server with that pg.ServerID. It takes a value
+// from gate before each read, and delivers to out. That channel has no buffer, so a
+// chunk is known to have arrived before the next step is taken.
+func NewReader(c *config.Connector, server string, log hclog.Logger, gate <-chan struct{}, out chan<- *Chunk) *Reader {
+	r := &Reader{config: c, session: pg.Session{Connector: c, Server: server}, log: log, gate: gate, out: out, most: c.Backfill.ChunkRows}
+	limit := rate.Inf
+	if perSecond := c.Backfill.MaxRowsPerSecond; perSecond > 0 {
+		limit, r.most = rate.Limit(perSecond), max(1, min(r.most, perSecond/4))
+	}
+	r.limiter = rate.NewLimiter(limit, r.most)
+	return r
+}
+
+// Close closes the reader's connection. The next job opens another.
+func (r *Reader) Close() { r.session.Close() }
+
+// Run delivers the job's chunks. After ErrStale or ErrBusy, a new job may succeed.
+func (r *Reader) Run(ctx context.Context, job Job) error {
+	if job.Table == nil {
+		r.Close()
+		return r.deliver(ctx, job, &Chunk{Kind: Completion})
+	}
+	err := r.passBarrier(ctx, job)
+	switch {
+	case err != nil:
+	case job.Key == nil:
+		err = r.readWhole(ctx, job)
+	default:
+		err = r.readChunks(ctx, job)
+	}
+	if fault.Refused(err) {
+		return fault.New(fault.SnapshotFailed, "%v", err).
+			Fix("run `pgsource check`: the role needs SELECT on the table, no row-level security, and EXECUTE on pg_logical_emit_message unless read_only is set")
+	}
+	return err
+}
+
+// readChunks reads a table with a key, up to the key that is its last now: any
+// later row comes by the stream.
+func (r *Reader) readChunks(ctx context.Context, job Job) error {
+	last, err := readPage(ctx, &r.session, job.Table, selectEnd(job.Table, job.Key))
+	if err != nil {
+		return err
+	}
+	if len(last.rows) == 0 {
+		return r.deliver(ctx, job, &Chunk{Kind: Rows, Snapshot: last.snapshot, High: last.high, Last: true})
+	}
+	var (
+		span     = newRange(job.Key, job.After, texts(last.rows[0].Unpack(nil)))
+		stored   = job.After != nil
+		limit    = r.most
+		indexes  = job.Table.Indexes(job.Key)
+		excluded = r.config.Overrides[job.Table.Name].ExcludeColumns
+	)
+	for {
+		if err := r.open(ctx); err != nil {
+			return err
+		}
+		p, err := readPage(ctx, &r.session, job.Table, selectChunk(job.Table, job.Key, excluded, span, limit))
+		if stored && unparsable(err) {
+			return offsets.ProgressInvalid()
+		}
+		if err != nil {
+			return err
+		}
+		chunk := &Chunk{Kind: Rows, Snapshot: p.snapshot, High: p.high, Time: p.time, Rows: p.rows}
+		if len(p.rows) > 0 {
+			chunk.Bound = texts(p.rows[len(p.rows)-1].Unpack(nil).Pick(indexes))
+			span.after, stored = chunk.Bound, false
+		}
+		if p.cut || len(p.rows) == limit {
+			span = newRange(job.Key, span.after, span.end)
+		} else {
+			span.shared--
+		}
+		chunk.Last, limit = span.shared < 0, p.fitting(r.most)
+		if err := r.deliver(ctx, job, chunk); err != nil || span.shared < 0 {
+			return err
+		}
+	}
+}
+
+// unparsable reports whether the server refused a parameter as no value of its type.
+func unparsable(err error) bool {
+	code := fault.SQLState(err)
+	return pgerrcode.IsDataException(code) && code != pgerrcode.UntranslatableCharacter || code == pgerrcode.SyntaxError
+}
+
+func texts(values row.Tuple) []string {
+	texts := make([]string, len(values))
+	for i, v := range values {
+		texts[i] = string(v.Text)
+	}
+	return texts
+}
+
+// open is the pacing gate: it returns when another chunk may be pending.
+func (r *Reader) open(ctx context.Context) error {
+	select {
+	case <-r.gate:
+		return nil
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	}
+}
+
+// deliver hands a chunk over, once the rate limit allows its rows.
+func (r *Reader) deliver(ctx context.Context, job Job, chunk *Chunk) error {
+	if err := r.limiter.WaitN(ctx, len(chunk.Rows)); err != nil {
+		return errors.Join(context.Cause(ctx), err)
+	}
+	chunk.Generation = job.Generation
+	select {
+	case r.out <- chunk:
+		return nil
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	}
+}

@@ -1,0 +1,134 @@
+package snapshot
+
+import (
+	"context"
+	"fmt"
+	"sync/atomic"
+	"time"
+
+	"github.com/jackc/pgx/v5/pgconn"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/pgsource/pgsource/internal/fault"
+	"github.com/pgsource/pgsource/internal/pause"
+	"github.com/pgsource/pgsource/internal/pg"
+	"github.com/pgsource/pgsource/internal/row"
+	"github.com/pgsource/pgsource/wal"
+)
+
+const (
+	// A whole-table read gives up its lock if it has delivered nothing for stallLimit.
+	stallLimit    = time.Minute
+	courtesyEvery = 200 * time.Millisecond
+)
+
+// wholeRead is one attempt at a table without a key: one transaction, one
+// statement, and as many batches as it takes.
+type wholeRead struct {
+	*Reader
+	job Job
+	// side takes the watermark and watches the locks, while the main connection reads.
+	side       pg.Session
+	progressed atomic.Int64 // Unix time of the last delivery
+}
+
+func (r *Reader) readWhole(ctx context.Context, job Job) error {
+	w := &wholeRead{Reader: r, job: job, side: pg.Session{Connector: r.config, Server: r.session.Server}}
+	defer w.side.Close()
+	if err := r.open(ctx); err != nil {
+		return err
+	}
+	if err := w.run(ctx); err != nil {
+		r.Close() // which rolls back
+		return explain(err, job.Table)
+	}
+	return nil
+}
+
+func (w *wholeRead) run(ctx context.Context) error {
+	conn, err := w.session.Conn(ctx)
+	if err != nil {
+		return err
+	}
+	side, err := w.side.Conn(ctx)
+	if err != nil {
+		return err
+	}
+	start := &Chunk{Kind: Start, Time: time.Now()}
+	results := conn.PgConn().ExecBatch(ctx, opening(w.job.Table, false))
+	if start.Snapshot, err = opened(results, w.job.Table); err != nil {
+		return err
+	}
+	if err := results.Close(); err != nil {
+		return err
+	}
+	if start.High, err = wal.Watermark(ctx, side, w.config.Postgres.ReadOnly); err != nil {
+		return err
+	}
+
+	w.progressed.Store(time.Now().Unix())
+	var last *Chunk
+	group, reading := errgroup.WithContext(ctx)
+	watching, done := context.WithCancel(reading)
+	defer done()
+	group.Go(func() error { return w.giveWay(watching, conn.PgConn().PID()) })
+	group.Go(func() error {
+		defer done()
+		return fault.Guard(func() (err error) {
+			last, err = w.stream(reading, conn.PgConn(), start)
+			return err
+		})
+	})
+	if err := group.Wait(); err != nil {
+		return err
+	}
+	return w.deliver(ctx, w.job, last)
+}
+
+// stream delivers all batches but the last, which it returns after the commit.
+func (w *wholeRead) stream(ctx context.Context, conn *pgconn.PgConn, start *Chunk) (*Chunk, error) {
+	readAt := start.Time
+	if err := w.deliver(ctx, w.job, start); err != nil {
+		return nil, err
+	}
+	conn.Frontend().SetMaxBodyLen(row.MaxBytes)
+	rows := conn.ExecParams(ctx, selectRows(w.job.Table, w.config.Overrides[w.job.Table.Name].ExcludeColumns, nil), nil, nil, nil, nil)
+	var batch pile
+	for rows.NextRow() {
+		if batch.add(rows.Values()); len(batch.rows) < w.most && batch.bytes < aimBytes {
+			continue
+		}
+		if err := w.deliver(ctx, w.job, &Chunk{Kind: Rows, Time: readAt, Rows: batch.rows}); err != nil {
+			return nil, err
+		}
+		w.progressed.Store(time.Now().Unix())
+		if err := w.open(ctx); err != nil {
+			return nil, err
+		}
+		batch = pile{}
+	}
+	if _, err := rows.Close(); err != nil {
+		return nil, err
+	}
+	return &Chunk{Kind: Rows, Time: readAt, Rows: batch.rows, Last: true}, conn.Exec(ctx, "COMMIT").Close()
+}
+
+// giveWay returns ErrBusy when the read blocks someone's lock request, or stalls.
+// Otherwise a migration, and the application behind it, would queue on us.
+func (w *wholeRead) giveWay(ctx context.Context, pid uint32) error {
+	for pause.For(ctx, courtesyEvery) {
+		conn, err := w.side.Conn(ctx)
+		var blocking bool
+		if err == nil {
+			err = conn.QueryRow(ctx, `SELECT EXISTS (SELECT FROM pg_locks WHERE NOT granted AND locktype = 'relation' AND $1 = ANY (pg_blocking_pids(pid)))`, pid).Scan(&blocking)
+		}
+		switch {
+		case ctx.Err() != nil:
+		case err != nil:
+			return fmt.Errorf("watch locks: %w", err)
+		case blocking || time.Since(time.Unix(w.progressed.Load(), 0)) > stallLimit:
+			return ErrBusy
+		}
+	}
+	return nil
+}
