@@ -1,7 +1,7 @@
 // Package pgtext takes apart the text that PostgreSQL prints for values with
 // parts, without allocating. It reads output only, not all that PostgreSQL
-// accepts as input. The entry points are Array, Composite and the Parse
-// functions.
+// accepts as input. The entry points are Array, Composite, Hstore, Decimal and
+// the Parse functions.
 package pgtext
 
 import (

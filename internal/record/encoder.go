@@ -2,23 +2,13 @@ package record
 
 import (
 	"context"
-	"errors"
 	"slices"
-	"strconv"
-
-	"github.com/twmb/franz-go/pkg/kgo"
+	"strings"
 
 	"github.com/pgsource/pgsource/internal/fault"
+	"github.com/pgsource/pgsource/internal/record/schema"
 	"github.com/pgsource/pgsource/internal/record/value"
 	"github.com/pgsource/pgsource/internal/row"
-)
-
-// The headers of the default profile.
-const (
-	headerFilled  = "pgsource.toast.filled"
-	headerMissing = "pgsource.toast.missing"
-	headerNewKey  = "pgsource.key.new"
-	headerOldKey  = "pgsource.key.old"
 )
 
 // maxKeptScratch bounds what a Format holds on to after a very large row.
@@ -26,50 +16,127 @@ const maxKeptScratch = 4 << 20
 
 // Encoder writes the records of one table, as long as its columns stay the same.
 type Encoder struct {
-	format       *Format
-	table        Table
-	native       value.Native
-	columns, key []column
-	source       string // the constant start of the source block
+	format  *Format
+	table   Table
+	native  value.Native
+	mapping value.Mapping
+
+	row, key             columns
+	streamed, backfilled template
+	keyFrame, valueFrame frame
+	// relaxedFrame has a Connect schema in which every column is optional.
+	relaxedFrame frame
+	// truncateKey is no row's key, and is nil for a table without one.
+	truncateKey []byte
+	// byField finds a column by its name in JSON. The first Read fills it.
+	byField map[string]*column
 }
 
-// column is the plan for one column.
-type column struct {
-	index  int    // in the tuple
-	label  string // ,"name":
-	encode value.Func
+// frame is what stands around a key or value to give its schema.
+type frame struct{ prefix, suffix string }
+
+func connectFrame(t schema.Type) frame {
+	return frame{`{"schema":` + string(value.EscapeSupplementary(t.Connect(), 0)) + `,"payload":`, "}"}
 }
 
-// Encoder compiles the plan for a table.
-func (f *Format) Encoder(_ context.Context, t Table) (*Encoder, error) {
+// Encoder compiles the plan for a table and, for Avro, registers its schemas.
+// An error that is no halt is worth retrying.
+func (f *Format) Encoder(ctx context.Context, t Table) (_ *Encoder, err error) {
 	e := &Encoder{format: f, table: t}
 	e.native.NumericAsString = f.connector.Records.NumericAsString
-	plan := func(i int) column {
-		return column{index: i, label: "," + value.Quote(t.Columns[i].Name) + ":", encode: e.native.Compile(t.Columns[i].Type)}
+	switch {
+	case f.Debezium:
+		e.mapping = value.Debezium{Wire: f.wire, Modes: f.Modes, Schemaless: f.wire != value.Avro && !f.ValueSchemas}
+	case f.wire == value.Avro:
+		e.mapping = value.Typed{Native: &e.native}
+	default:
+		e.mapping = &e.native
 	}
-	excluded := f.connector.Overrides[t.Name].ExcludeColumns
+
+	var included []int
 	for i, c := range t.Columns {
-		if !slices.Contains(excluded, c.Name) {
-			e.columns = append(e.columns, plan(i))
+		if !slices.Contains(f.connector.Overrides[t.Name].ExcludeColumns, c.Name) {
+			included = append(included, i)
 		} else if slices.Contains(t.Key, i) {
 			return nil, fault.New(fault.TableUnsupported, "column %q of %s is excluded, but is part of the key", c.Name, t.Name).
 				Fix("take it out of exclude_columns")
 		}
 	}
-	for _, i := range t.Key {
-		e.key = append(e.key, plan(i))
+	if e.row, err = e.planColumns("Value", included, false); err != nil {
+		return nil, err
 	}
-	e.source = `,"source":{"connector":"postgresql","name":` + value.Quote(f.connector.Topics.Prefix) +
-		`,"db":` + value.Quote(f.database) + `,"schema":` + value.Quote(t.Name.Schema) +
-		`,"table":` + value.Quote(t.Name.Table) + `,"ts_ms":`
+	if err := e.planKey(ctx); err != nil {
+		return nil, err
+	}
+	if err := e.planValue(ctx); err != nil {
+		return nil, err
+	}
 	return e, nil
 }
+
+// namespace is that of the table's schemas, whatever its topic.
+func (e *Encoder) namespace() string {
+	return e.format.connector.Topics.Prefix + "." + e.table.Name.Schema + "." + e.table.Name.Table
+}
+
+func (e *Encoder) planKey(ctx context.Context) (err error) {
+	if len(e.table.Key) == 0 {
+		return nil
+	}
+	if e.key, err = e.planColumns("Key", e.table.Key, true); err != nil {
+		return err
+	}
+	switch f := e.format; {
+	case f.wire == value.Avro:
+		e.keyFrame.prefix, err = f.registry.RegisterKey(ctx, e.table.Topic, e.key.schema.Avro(f.Debezium))
+		// It reads as a key of zeros, and the last byte keeps it apart from that row's.
+		e.truncateKey = []byte(e.keyFrame.prefix)
+		for _, c := range e.key.list {
+			e.truncateKey = append(e.truncateKey, c.Filler()...)
+		}
+		e.truncateKey = append(e.truncateKey, 0)
+	case f.KeySchemas:
+		e.keyFrame = connectFrame(e.key.schema)
+		relaxed := connectFrame(e.key.schema.Relaxed())
+		e.truncateKey = []byte(relaxed.prefix + "{}" + relaxed.suffix)
+	default:
+		e.truncateKey = []byte("{}")
+	}
+	return err
+}
+
+func (e *Encoder) planValue(ctx context.Context) (err error) {
+	f := e.format
+	whole := func(rows schema.Type) schema.Type {
+		if f.Flat {
+			return rows.OrNull()
+		}
+		return e.envelope(rows, streamed).typ
+	}
+	e.streamed.compile(f.wire, e.envelope(e.row.schema, streamed))
+	e.backfilled.compile(f.wire, e.envelope(e.row.schema, backfilled))
+	switch {
+	case f.wire == value.Avro:
+		e.valueFrame.prefix, err = f.registry.RegisterValue(ctx, e.table.Topic, whole(e.row.schema).Avro(f.Debezium))
+	case f.ValueSchemas:
+		e.valueFrame, e.relaxedFrame = connectFrame(whole(e.row.schema)), connectFrame(whole(e.row.schema.Relaxed()))
+	}
+	return err
+}
+
+// KeyForm is all that shapes the bytes of a key beside its values, or "" for
+// JSON without schemas. When it changes, every row has a new key.
+func (e *Encoder) KeyForm() string { return e.keyFrame.prefix }
 
 // AppendKey appends the key of a row whose key columns are all Known. It is
 // always lenient, as a key must be had even for a row that is being removed.
 func (e *Encoder) AppendKey(dst []byte, t row.Tuple) ([]byte, error) {
 	e.native.Lenient = true
-	return e.appendRow(dst, e.key, t)
+	dst, err := e.appendRow(append(dst, e.keyFrame.prefix...), &e.key, t)
+	if err != nil {
+		return nil, err
+	}
+	return append(dst, e.keyFrame.suffix...), nil
 }
 
 // Append appends the event's record and, after a Delete with a key, its
@@ -77,111 +144,54 @@ func (e *Encoder) AppendKey(dst []byte, t row.Tuple) ([]byte, error) {
 func (e *Encoder) Append(out *Buffer, ev *Event) error {
 	f := e.format
 	e.native.Lenient = ev.Lenient
-	body, err := e.appendEnvelope(f.value[:0], ev)
+	body, err := e.appendValue(f.value[:0], ev)
 	if err != nil {
 		return err
 	}
-	if cap(body) <= maxKeptScratch {
+	if body != nil && cap(body) <= maxKeptScratch {
 		f.value = body
 	}
-	key := ev.Key
-	if ev.Op == Truncate && len(e.key) > 0 {
-		key = []byte("{}")
+	if err := e.setHeaders(ev); err != nil {
+		return err
 	}
-	e.setHeaders(ev)
+	key := ev.Key
+	if ev.Op == Truncate {
+		key = e.truncateKey
+	}
 	out.add(e.table.Topic, ev, key, body, f.headers)
-	if ev.Op == Delete && key != nil {
+	if ev.Op == Delete && key != nil && body != nil && !f.NoTombstones {
 		out.add(e.table.Topic, ev, key, nil, f.headers)
 	}
 	return nil
 }
 
-func (e *Encoder) appendEnvelope(dst []byte, ev *Event) (_ []byte, err error) {
-	if dst, err = e.appendRow(append(dst, `{"before":`...), e.columns, ev.Before); err != nil {
-		return nil, err
+// appendValue returns nil for a tombstone.
+func (e *Encoder) appendValue(dst []byte, ev *Event) ([]byte, error) {
+	switch {
+	case !e.format.Flat:
+		around := e.frameFor(ev.Before, ev.After)
+		dst, err := e.appendEnvelope(append(dst, around.prefix...), ev)
+		return append(dst, around.suffix...), err
+	case ev.After != nil:
+		return e.appendFlat(dst, ev.After)
+	case ev.Op != Truncate || e.truncateKey == nil:
+		return nil, nil
+	// Compaction would remove a tombstone and leave the rows that it voids.
+	case e.format.wire == value.Avro:
+		return append(append(dst, e.valueFrame.prefix...), strings.Repeat(value.Avro.Null(), len(e.row.list))...), nil
 	}
-	if dst, err = e.appendRow(append(dst, `,"after":`...), e.columns, ev.After); err != nil {
-		return nil, err
-	}
-	dst = strconv.AppendInt(append(dst, e.source...), ev.Time.UnixMilli(), 10)
-	if ev.XID == 0 {
-		dst = append(dst, `,"snapshot":"incremental","txId":null,"lsn":null`...)
-	} else {
-		dst = strconv.AppendUint(append(dst, `,"snapshot":"false","txId":`...), uint64(ev.XID), 10)
-		dst = strconv.AppendUint(append(dst, `,"lsn":`...), ev.LSN, 10)
-	}
-	dst = strconv.AppendUint(append(dst, `,"commit_lsn":`...), ev.CommitLSN, 10)
-	dst = strconv.AppendUint(append(dst, `,"seq":`...), ev.Seq, 10)
-	dst = append(append(dst, `},"op":"`...), byte(ev.Op))
-	dst = strconv.AppendInt(append(dst, `","ts_ms":`...), ev.Now.UnixMilli(), 10)
-	return append(dst, '}'), nil
+	return append(dst, e.relaxedFrame.prefix+"{}"+e.relaxedFrame.suffix...), nil
 }
 
-// appendRow appends the columns of t as an object, or null for no row.
-func (e *Encoder) appendRow(dst []byte, columns []column, t row.Tuple) (_ []byte, err error) {
-	if t == nil {
-		return append(dst, "null"...), nil
-	}
-	start := len(dst)
-	for i := range columns {
-		c := &columns[i]
-		switch v := &t[c.index]; v.Kind {
-		case row.Text, row.Filled:
-			if dst, err = c.encode(append(dst, c.label...), v.Text); err != nil {
-				return nil, e.refuse(c, err)
-			}
-		case row.Null:
-			dst = append(append(dst, c.label...), "null"...)
-		case row.Unchanged:
-			dst = append(append(dst, c.label...), `"`+value.Placeholder+`"`...)
-		case row.Absent:
-		}
-	}
-	if len(dst) == start {
-		return append(dst, "{}"...), nil
-	}
-	dst[start] = '{' // in place of the first label's comma
-	return append(dst, '}'), nil
+func (e *Encoder) appendFlat(dst []byte, t row.Tuple) ([]byte, error) {
+	around := e.frameFor(nil, t)
+	dst, err := e.appendRow(append(dst, around.prefix...), &e.row, t)
+	return append(dst, around.suffix...), err
 }
 
-func (e *Encoder) refuse(c *column, err error) error {
-	if errors.Is(err, ErrStaleType) {
-		return err
+func (e *Encoder) frameFor(before, after row.Tuple) *frame {
+	if e.format.ValueSchemas && (e.row.lacksRequired(before) || e.row.lacksRequired(after)) {
+		return &e.relaxedFrame
 	}
-	source := e.table.Columns[c.index]
-	return fault.New(fault.ValueUnsupported, "column %q of %s, type %q: %v", source.Name, e.table.Name, source.Type.Name, err).
-		Fix("add the column to exclude_columns")
-}
-
-// setHeaders leaves the event's headers in the format's scratch.
-func (e *Encoder) setHeaders(ev *Event) {
-	f := e.format
-	f.headers, f.headerText = f.headers[:0], f.headerText[:0]
-	if ev.OtherKey != nil {
-		name := headerOldKey
-		if ev.Op == Delete {
-			name = headerNewKey
-		}
-		f.headers = append(f.headers, kgo.RecordHeader{Key: name, Value: ev.OtherKey})
-	}
-	if ev.After != nil && ev.Op != Read {
-		e.listColumns(headerFilled, ev.After, row.Filled)
-		e.listColumns(headerMissing, ev.After, row.Unchanged)
-	}
-}
-
-// listColumns adds a header that names the columns of a kind, if there are any.
-func (e *Encoder) listColumns(header string, t row.Tuple, kind row.Kind) {
-	f := e.format
-	start := len(f.headerText)
-	for i := range e.columns {
-		if c := &e.columns[i]; t[c.index].Kind == kind {
-			f.headerText = append(f.headerText, c.label[:len(c.label)-1]...)
-		}
-	}
-	if len(f.headerText) > start {
-		f.headerText[start] = '['
-		f.headerText = append(f.headerText, ']')
-		f.headers = append(f.headers, kgo.RecordHeader{Key: header, Value: f.headerText[start:]})
-	}
+	return &e.valueFrame
 }

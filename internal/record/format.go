@@ -16,6 +16,7 @@ import (
 
 	"github.com/pgsource/pgsource/config"
 	"github.com/pgsource/pgsource/internal/pgtype"
+	"github.com/pgsource/pgsource/internal/record/registry"
 	"github.com/pgsource/pgsource/internal/record/value"
 	"github.com/pgsource/pgsource/internal/row"
 )
@@ -71,8 +72,12 @@ type Event struct {
 // Format makes the encoders of one connector. They share scratch memory, so
 // one goroutine uses them all.
 type Format struct {
+	config.Encoding
 	connector *config.Connector
 	database  string
+	wire      value.Wire
+	registry  *registry.Client   // nil unless the wire is Avro
+	context   []kgo.RecordHeader // on every record
 
 	// Scratch for the record being built.
 	value, headerText []byte
@@ -81,7 +86,14 @@ type Format struct {
 
 // NewFormat returns the format of a connector that reads the database.
 func NewFormat(c *config.Connector, database string) *Format {
-	return &Format{connector: c, database: database}
+	f := &Format{Encoding: c.Records.Encoding, connector: c, database: database}
+	if f.Debezium {
+		f.wire, f.context = value.Connect, contextHeaders(c.Topics.Prefix)
+	}
+	if f.Registry != nil {
+		f.wire, f.registry = value.Avro, registry.New(f.Registry)
+	}
+	return f
 }
 
 const maxTopicLength = 249
@@ -112,9 +124,22 @@ func isWordByte(r rune) bool {
 // adds never changes.
 func Settings(c *config.Connector, name config.TableName) string {
 	var parts []string
-	if c.Records.NumericAsString {
-		parts = append(parts, "numeric=string")
+	r := c.Records
+	for part, chosen := range map[string]bool{
+		"numeric=string": r.NumericAsString, "profile=debezium": r.Debezium, "envelope=flat": r.Flat,
+		"format=avro": r.Registry != nil, "key_schemas": r.KeySchemas, "schemas": r.ValueSchemas,
+
+		"decimal=" + string(r.Modes.Decimal):   r.Modes.Decimal != "",
+		"time=" + string(r.Modes.Time):         r.Modes.Time != "",
+		"interval=" + string(r.Modes.Interval): r.Modes.Interval != "",
+		"binary=" + string(r.Modes.Binary):     r.Modes.Binary != "",
+		"hstore=" + string(r.Modes.Hstore):     r.Modes.Hstore != "",
+	} {
+		if chosen {
+			parts = append(parts, part)
+		}
 	}
+	slices.Sort(parts)
 	for _, column := range slices.Compact(slices.Sorted(slices.Values(c.Overrides[name].ExcludeColumns))) {
 		parts = append(parts, fmt.Sprintf("exclude=%x", column))
 	}

@@ -1,6 +1,6 @@
-// Package value turns the text of one PostgreSQL value into JSON. The entry
-// point is Native, which compiles a Func for a type. Nothing here allocates per
-// value, and no error quotes one.
+// Package value turns the text of one PostgreSQL value into JSON or Avro. The
+// entry point is Mapping, which compiles a Codec for a column. Encoding does not
+// allocate per value, and no error quotes one.
 package value
 
 import (

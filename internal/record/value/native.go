@@ -21,9 +21,10 @@ var ErrStaleType = errors.New("a composite value does not fit its type")
 const (
 	int2VectorOID = 22
 	oidVectorOID  = 30
+	moneyOID      = 790
 )
 
-// Native compiles the encodings of the default profile, which equal to_jsonb.
+// Native is the mapping of the default profile in JSON, which equals to_jsonb.
 // The zero value is ready.
 type Native struct {
 	// NumericAsString puts numeric values in quotes.
@@ -36,9 +37,6 @@ type Native struct {
 	// composites keeps the work linear when types share parts.
 	composites map[*pgtype.Type]Func
 }
-
-// Compile returns the encoding of a type.
-func (n *Native) Compile(t *pgtype.Type) Func { return n.compile(t, false) }
 
 // compile takes a type as doubtful inside a composite, whose value may have
 // been written when the field had another type.
@@ -69,7 +67,7 @@ func (n *Native) compile(t *pgtype.Type, doubtful bool) Func {
 	case oid.TimestampOID, oid.TimestamptzOID:
 		return timestamp
 	case oid.QCharOID:
-		return singleByte
+		return Codec{Encode: String}.converted(spellByte, unchanged).Encode
 	case int2VectorOID:
 		return vector(number)
 	case oidVectorOID:
@@ -168,13 +166,13 @@ func timestamp(dst, text []byte) ([]byte, error) {
 	return dst, nil
 }
 
-// singleByte encodes the type "char". PostgreSQL 14 prints a byte above 127
-// raw, which is not UTF-8; this spells it as later versions do.
-func singleByte(dst, text []byte) ([]byte, error) {
+// spellByte copies a value of the type "char". PostgreSQL 14 prints a byte above
+// 127 raw, which is not UTF-8; this spells it as later versions do.
+func spellByte(dst, text []byte) ([]byte, error) {
 	if len(text) == 1 && text[0] >= utf8.RuneSelf {
-		return append(strconv.AppendUint(append(dst, `"\\`...), uint64(text[0]), 8), '"'), nil
+		return strconv.AppendUint(append(dst, '\\'), uint64(text[0]), 8), nil
 	}
-	return String(dst, text)
+	return append(dst, text...), nil
 }
 
 // vector encodes int2vector and oidvector, whose elements are parted by spaces.

@@ -1,0 +1,138 @@
+package record
+
+import (
+	"errors"
+	"slices"
+
+	"github.com/pgsource/pgsource/internal/fault"
+	"github.com/pgsource/pgsource/internal/record/schema"
+	"github.com/pgsource/pgsource/internal/record/value"
+	"github.com/pgsource/pgsource/internal/row"
+)
+
+// column is the plan for one column.
+type column struct {
+	index int // in the tuple
+	// label stands before a value. The others are all that is written for a
+	// value of that kind.
+	label, null, unchanged, absent string
+	value.Codec
+
+	name   string
+	quoted string // the name as JSON
+	field  string // the name in the record, which Avro may have changed
+}
+
+// columns is the plan for a row or a key.
+type columns struct {
+	list   []column
+	schema schema.Type
+	wire   value.Wire
+}
+
+// planColumns compiles the columns at indexes into the struct of that name. In
+// an Avro row every field is optional: so that any column can come or go
+// compatibly, and as an old row has only some.
+func (e *Encoder) planColumns(name string, indexes []int, isKey bool) (columns, error) {
+	w := e.format.wire
+	plan := columns{wire: w, schema: schema.Type{Kind: schema.Struct, Name: e.namespace() + "." + name}}
+	for _, i := range indexes {
+		source := e.table.Columns[i]
+		source.NotNull = source.NotNull || isKey
+		c := column{index: i, Codec: e.mapping.Codec(source), name: source.Name, quoted: value.Quote(source.Name), field: source.Name}
+		c.Schema.Optional = !source.NotNull
+		lead := w.Label(source.Name, false)
+		c.label, c.null, c.unchanged = lead, lead+w.Null(), lead+w.Null()
+		if !isKey {
+			c.label += w.Present()
+		}
+		if c.Unavailable != "" {
+			c.unchanged = c.label + c.Unavailable
+		}
+		if w != value.JSON {
+			c.absent = c.null
+		}
+		if e.format.Debezium && source.NotNull {
+			c.absent = c.label + c.Filler()
+		}
+		plan.list = append(plan.list, c)
+		plan.schema.Fields = append(plan.schema.Fields, schema.Field{Name: source.Name, Type: c.Schema})
+	}
+	if w != value.Avro {
+		return plan, nil
+	}
+	if !isKey {
+		plan.schema = plan.schema.Relaxed()
+	}
+	fields := plan.schema.AvroNames()
+	for i, field := range fields {
+		if plan.list[i].field = field; slices.Index(fields, field) < i {
+			return columns{}, fault.New(fault.TableUnsupported, "two columns of %s have the Avro name %s", e.table.Name, field).
+				Fix("rename one, or add it to exclude_columns")
+		}
+	}
+	return plan, nil
+}
+
+// appendRow appends the columns of t as a struct.
+func (e *Encoder) appendRow(dst []byte, plan *columns, t row.Tuple) (_ []byte, err error) {
+	start := len(dst)
+	for i := range plan.list {
+		c := &plan.list[i]
+		switch v := &t[c.index]; v.Kind {
+		case row.Text, row.Filled:
+			if dst, err = c.Encode(append(dst, c.label...), v.Text); err != nil {
+				return nil, e.refuse(c, err)
+			}
+		case row.Null:
+			dst = append(dst, c.null...)
+		case row.Unchanged:
+			dst = append(dst, c.unchanged...)
+		case row.Absent:
+			dst = append(dst, c.absent...)
+		}
+	}
+	if plan.wire == value.Avro {
+		return dst, nil
+	}
+	if len(dst) == start {
+		return append(dst, "{}"...), nil
+	}
+	dst[start] = '{' // in place of the first label's comma
+	return append(dst, '}'), nil
+}
+
+func (e *Encoder) refuse(c *column, err error) error {
+	if errors.Is(err, ErrStaleType) {
+		return err
+	}
+	remedy := "add the column to exclude_columns"
+	if u, ok := errors.AsType[*value.Unrepresentable](err); ok {
+		remedy = u.Remedy
+	}
+	return fault.New(fault.ValueUnsupported, "column %q of %s, type %q: %v", c.name, e.table.Name, e.table.Columns[c.index].Type.Name, err).
+		Fix("%s", remedy)
+}
+
+// lacksRequired reports whether t gives null for a NOT NULL column, as it does
+// if it was written before the constraint was.
+func (plan *columns) lacksRequired(t row.Tuple) bool {
+	for i := 0; t != nil && i < len(plan.list); i++ {
+		c := &plan.list[i]
+		if kind := t[c.index].Kind; !c.Schema.Optional && (kind == row.Null || kind == row.Unchanged && c.Unavailable == "") {
+			return true
+		}
+	}
+	return false
+}
+
+// NeedsFill reports whether t has an Unchanged value of a type for which the
+// format has no placeholder. Unless it is filled, it will look like a NULL.
+func (e *Encoder) NeedsFill(t row.Tuple) bool {
+	for i := range e.row.list {
+		if c := &e.row.list[i]; t[c.index].Kind == row.Unchanged && c.Unavailable == "" {
+			return true
+		}
+	}
+	return false
+}

@@ -1,0 +1,253 @@
+package record
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"slices"
+	"strings"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/pgsource/pgsource/internal/record/registry"
+	"github.com/pgsource/pgsource/internal/record/value"
+	"github.com/pgsource/pgsource/internal/row"
+)
+
+// ErrUnreadable says that a key or value is not in the connector's format.
+var ErrUnreadable = registry.ErrUnreadable
+
+// Cell is one column of a row in a form to compare: in one format, equal values
+// have equal bytes.
+type Cell struct {
+	// Name is the column's.
+	Name string
+	// Value is JSON in every format. NULL is null.
+	Value []byte
+	// Unavailable marks a TOAST value that was not sent. Value then means nothing.
+	Unavailable bool
+}
+
+// Image is a row's cells. Its order is the format's.
+type Image []Cell
+
+// Reading is what a record says.
+type Reading struct {
+	// Op is Delete for a tombstone.
+	Op Op
+	// After is nil for a Delete or Truncate. Before is read only for a table
+	// without a key, where it says which row was updated or deleted.
+	Before, After Image
+}
+
+// Read decodes a record of the table's topic, whatever columns the table had
+// when it was written. The result borrows the record. An error other than
+// ErrUnreadable is the schema registry's.
+func (e *Encoder) Read(ctx context.Context, r *kgo.Record) (Reading, error) {
+	op, before, after, err := e.split(ctx, r)
+	if err != nil {
+		return Reading{}, err
+	}
+	if len(op) != 1 || !strings.Contains("rcudt", op) {
+		return Reading{}, ErrUnreadable
+	}
+	reading := Reading{Op: Op(op[0])}
+	if reading.Op != Delete && reading.Op != Truncate {
+		if reading.After, err = e.image(after); err != nil {
+			return Reading{}, err
+		}
+	}
+	if e.truncateKey == nil && before != nil && string(before) != "null" {
+		if reading.Before, err = e.image(before); err != nil {
+			return Reading{}, err
+		}
+	}
+	if names := header(r, headerMissing); names != nil {
+		var missing []string
+		if json.Unmarshal(names, &missing) != nil {
+			return Reading{}, ErrUnreadable
+		}
+		for i, c := range reading.After {
+			reading.After[i].Unavailable = slices.Contains(missing, c.Name)
+		}
+	}
+	return reading, nil
+}
+
+// split returns a record's operation and the JSON of its rows.
+func (e *Encoder) split(ctx context.Context, r *kgo.Record) (op string, before, after []byte, err error) {
+	body, err := e.payload(ctx, r.Value)
+	if err != nil {
+		return "", nil, nil, err
+	}
+	// Another writer's flat record has no header for its operation.
+	if op = "d"; body != nil {
+		op = "u"
+	}
+	if e.format.Flat {
+		if named := header(r, headerOp); named != nil {
+			op = string(named)
+		}
+		before, err = e.payload(ctx, header(r, headerBefore))
+		return op, before, body, err
+	}
+	if body == nil {
+		return op, nil, nil, nil
+	}
+	op = ""
+	err = members(body, func(name, v []byte) {
+		switch string(name) {
+		case `"op"`:
+			op = string(bytes.Trim(v, `"`))
+		case `"before"`:
+			before = v
+		case `"after"`:
+			after = v
+		}
+	})
+	return op, before, after, err
+}
+
+// payload returns a value as JSON, without its schema. Nil stays nil.
+func (e *Encoder) payload(ctx context.Context, data []byte) (payload []byte, err error) {
+	switch {
+	case data == nil:
+		return nil, nil
+	case e.format.wire == value.Avro:
+		return e.format.registry.JSON(ctx, data)
+	case !e.format.ValueSchemas:
+		return data, nil
+	}
+	err = members(data, func(name, v []byte) {
+		if string(name) == `"payload"` {
+			payload = v
+		}
+	})
+	if payload == nil {
+		return nil, ErrUnreadable
+	}
+	return payload, err
+}
+
+// Image returns what Read would give for the row.
+func (e *Encoder) Image(t row.Tuple) (Image, error) {
+	e.native.Lenient = true
+	if e.format.wire != value.Avro {
+		object, err := e.appendRow(nil, &e.row, t)
+		if err != nil {
+			return nil, err
+		}
+		return e.image(object)
+	}
+	data, err := e.appendValue(nil, &Event{Op: Read, After: t})
+	if err != nil {
+		return nil, err
+	}
+	// The schema is the encoder's own, so the registry is not asked.
+	reading, err := e.Read(context.Background(), &kgo.Record{Value: data})
+	return reading.After, err
+}
+
+func (e *Encoder) image(object []byte) (Image, error) {
+	if e.byField == nil {
+		e.byField = map[string]*column{}
+		for i := range e.row.list {
+			e.byField[value.Connect.Text(e.row.list[i].field)] = &e.row.list[i]
+			e.byField[value.Quote(e.row.list[i].field)] = &e.row.list[i]
+		}
+	}
+	image := make(Image, 0, len(e.row.list))
+	var badName error
+	err := members(object, func(name, v []byte) {
+		cell := Cell{Value: v}
+		if c := e.byField[string(name)]; c != nil {
+			// Debezium's own records have the placeholder but not the header.
+			cell.Name, cell.Unavailable = c.name, e.format.Debezium && string(v) == c.Unavailable
+		} else {
+			badName = errors.Join(badName, json.Unmarshal(name, &cell.Name))
+		}
+		image = append(image, cell)
+	})
+	if err != nil || badName != nil {
+		return nil, ErrUnreadable
+	}
+	return image, nil
+}
+
+// KeyText returns text for each key column, in the key's order, that AppendKey
+// turns into this key. It reports false if there is none, so that no row can
+// have the key. PostgreSQL may still refuse the text as input.
+func (e *Encoder) KeyText(key []byte) ([]string, bool) {
+	object, err := e.keyJSON(key)
+	fields := map[string][]byte{}
+	if err != nil || members(object, func(name, v []byte) { fields[string(name)] = v }) != nil {
+		return nil, false
+	}
+	texts, t := make([]string, len(e.key.list)), make(row.Tuple, len(e.table.Columns))
+	for i, c := range e.key.list {
+		field := fields[value.Quote(c.field)]
+		if field == nil {
+			field = fields[value.Connect.Text(c.field)]
+		}
+		if texts[i], err = c.Decode(field); err != nil {
+			return nil, false
+		}
+		t[c.index] = row.Value{Kind: row.Text, Text: []byte(texts[i])}
+	}
+	if again, err := e.AppendKey(nil, t); err != nil || !bytes.Equal(again, key) {
+		return nil, false
+	}
+	return texts, true
+}
+
+// keyJSON returns one of the encoder's own keys as JSON, without its schema.
+func (e *Encoder) keyJSON(key []byte) ([]byte, error) {
+	payload, ours := bytes.CutPrefix(key, []byte(e.keyFrame.prefix))
+	if !ours || e.truncateKey == nil {
+		return nil, ErrUnreadable
+	}
+	if e.format.wire == value.Avro {
+		return e.format.registry.JSON(context.Background(), key) // the schema is known, so the registry is not asked
+	}
+	return bytes.TrimSuffix(payload, []byte(e.keyFrame.suffix)), nil
+}
+
+// members visits those of a JSON object, with the quotes left on their names.
+// It checks only what it needs to find them, and has no limit of depth.
+func members(object []byte, visit func(name, value []byte)) error {
+	if object = bytes.TrimSpace(object); len(object) < 2 || object[0] != '{' {
+		return ErrUnreadable
+	}
+	start, colon, depth := 1, 0, 0
+	for at := 0; at < len(object); at++ {
+		c := object[at]
+		switch c {
+		case '"':
+			at += value.StringLength(object[at:]) - 1
+		case '{', '[':
+			depth++
+		case '}', ']':
+			depth--
+		case ':':
+			if depth == 1 {
+				colon = at
+			}
+		}
+		if depth > 1 || depth == 1 && c != ',' {
+			continue
+		}
+		if colon > start {
+			visit(bytes.TrimSpace(object[start:colon]), bytes.TrimSpace(object[colon+1:at]))
+		} else if string(object) != "{}" {
+			break
+		}
+		if start = at + 1; depth == 0 {
+			if start == len(object) {
+				return nil
+			}
+			break
+		}
+	}
+	return ErrUnreadable
+}

@@ -1,0 +1,127 @@
+package schema
+
+import (
+	"encoding/json"
+	"fmt"
+	"strings"
+	"unicode/utf16"
+)
+
+// Avro returns the Avro schema. An optional type is a union that starts with
+// null. With connect, it carries the attributes from which Confluent's
+// AvroConverter rebuilds the Connect schema.
+func (t Type) Avro(connect bool) string {
+	w := avroWriter{connect: connect, defined: map[string]bool{}}
+	t.Optional = false // a null record is a tombstone, which has no schema
+	return string(w.write(t))
+}
+
+var avroKinds = map[Kind]string{Int16: "int", Int32: "int", Int64: "long", Struct: "record"}
+
+type avroWriter struct {
+	connect bool
+	defined map[string]bool
+}
+
+func (w avroWriter) write(t Type) json.RawMessage {
+	if t.Optional {
+		t.Optional, t.Default = false, ""
+		return marshal([]any{"null", w.write(t)})
+	}
+	kind := avroKinds[t.Kind]
+	if kind == "" {
+		kind = string(t.Kind)
+	}
+	o := new(object).set("type", kind)
+	switch t.Kind {
+	case Struct:
+		parts := strings.Split(t.Name, ".")
+		for i, part := range parts {
+			parts[i] = avroName(part, false)
+		}
+		if t.Name = strings.Join(parts, "."); w.defined[t.Name] {
+			return marshal(t.Name)
+		}
+		w.defined[t.Name] = true
+		last := len(parts) - 1
+		o.set("name", parts[last]).set("namespace", strings.Join(parts[:last], ".")).set("fields", w.fields(t))
+	case Array:
+		o.set("items", w.write(*t.Elem))
+	case Map:
+		o.set("values", w.write(*t.Elem))
+	default:
+	}
+	if t.Logical == "decimal" {
+		o.set("scale", t.Scale).set("precision", t.Precision)
+	}
+	if w.connect {
+		o.setIf(t.Doc != "", "connect.doc", t.Doc).
+			setIf(t.Version != 0, "connect.version", t.Version).
+			setIf(t.Parameters != nil, "connect.parameters", t.parameters()).
+			setIf(t.Default != "", "connect.default", t.avroDefault()).
+			setIf(t.Name != "", "connect.name", t.Name).
+			setIf(t.Kind == Int16, "connect.type", t.Kind)
+	}
+	if o.setIf(t.Logical != "", "logicalType", t.Logical); len(o.members) == 1 {
+		return marshal(kind)
+	}
+	return o.end()
+}
+
+func (w avroWriter) fields(t Type) []json.RawMessage {
+	fields := []json.RawMessage{}
+	for i, name := range t.AvroNames() {
+		f := t.Fields[i].Type
+		fields = append(fields, new(object).set("name", name).set("type", w.write(f)).
+			setIf(f.Optional, "default", nil).
+			setIf(!f.Optional && f.Default != "", "default", f.avroDefault()).end())
+	}
+	return fields
+}
+
+// avroDefault respells bytes, which Avro gives as one character each.
+func (t Type) avroDefault() json.RawMessage {
+	var raw []byte
+	if t.Kind != Bytes || json.Unmarshal([]byte(t.Default), &raw) != nil {
+		return json.RawMessage(t.Default)
+	}
+	characters := make([]rune, len(raw))
+	for i, b := range raw {
+		characters[i] = rune(b)
+	}
+	return marshal(string(characters))
+}
+
+// AvroNames returns a legal name for each field. What Avro forbids becomes an
+// underscore or, in names that would then be equal, _u and its code.
+func (t Type) AvroNames() []string {
+	names, uses := make([]string, len(t.Fields)), map[string]int{}
+	for i, f := range t.Fields {
+		names[i] = avroName(f.Name, false)
+		uses[names[i]]++
+	}
+	for i, f := range t.Fields {
+		if uses[names[i]] > 1 {
+			names[i] = avroName(f.Name, true)
+		}
+	}
+	return names
+}
+
+func avroName(name string, spell bool) string {
+	var legal strings.Builder
+	if name == "" || name[0]-'0' <= 9 {
+		legal.WriteByte('_')
+	}
+	for _, unit := range utf16.Encode([]rune(name)) {
+		switch {
+		case (unit|0x20)-'a' < 26 || unit-'0' <= 9 || unit == '_':
+			legal.WriteByte(byte(unit))
+		case spell:
+			fmt.Fprintf(&legal, "_u%04x", unit)
+		default:
+			legal.WriteByte('_')
+		}
+	}
+	return legal.String()
+}

@@ -1,0 +1,279 @@
+package value
+
+import (
+	"bytes"
+	"encoding/base64"
+	"encoding/hex"
+	"regexp"
+	"strconv"
+	"strings"
+
+	oid "github.com/jackc/pgx/v5/pgtype"
+
+	"github.com/pgsource/pgsource/config"
+	"github.com/pgsource/pgsource/internal/pgtext"
+	"github.com/pgsource/pgsource/internal/pgtype"
+	"github.com/pgsource/pgsource/internal/record/schema"
+)
+
+// Debezium is the mapping of the profile debezium.
+type Debezium struct {
+	// Wire is Connect or Avro.
+	Wire  Wire
+	Modes config.Modes
+	// Schemaless lets an array have several dimensions.
+	Schemaless bool
+}
+
+const dataPackage = "io.debezium.data."
+
+// Codec returns the encoding of a column.
+func (d Debezium) Codec(column pgtype.Column) Codec {
+	c := d.codec(column.Underlying())
+	if text, ok := defaultText(column, c); ok {
+		asJSON := Debezium{Wire: Connect, Modes: d.Modes}.codec(column.Underlying())
+		if encoded, err := asJSON.Encode(nil, []byte(text)); err == nil {
+			c.Schema.Default, c.Zero = string(encoded), text
+		}
+	}
+	return c
+}
+
+var (
+	generated = regexp.MustCompile(`^(\(?[\w.]+\(|(CURRENT_(DATE|TIME|TIMESTAMP)|LOCALTIME|LOCALTIMESTAMP)$)`)
+	literal   = regexp.MustCompile(`'((?:[^']|'')*)'`)
+)
+
+// defaultText returns what Debezium makes of a column's default: the first
+// literal in it, or a zero if a function computes it.
+func defaultText(column pgtype.Column, c Codec) (string, bool) {
+	switch column.Type.OID {
+	case oid.BoolOID, oid.BitOID, oid.VarbitOID, oid.Int2OID, oid.Int4OID, oid.Int8OID, oid.Float4OID, oid.Float8OID, oid.NumericOID,
+		oid.TextOID, oid.VarcharOID, oid.BPCharOID, oid.JSONOID, oid.JSONBOID, oid.XMLOID, oid.UUIDOID,
+		oid.DateOID, oid.TimeOID, oid.TimestampOID, oid.TimestamptzOID, oid.IntervalOID:
+	default:
+		if column.Type.Class != pgtype.Enum {
+			return "", false
+		}
+	}
+	switch sql := column.Default; {
+	case sql == "" || strings.HasPrefix(sql, "NULL::") || c.Schema.Kind == schema.Struct:
+		return "", false
+	case generated.MatchString(sql) && c.Schema.Name == dataPackage+"Json":
+		return "{}", true
+	case generated.MatchString(sql):
+		return c.Zero, true
+	case literal.MatchString(sql):
+		return strings.ReplaceAll(literal.FindStringSubmatch(sql)[1], "''", "'"), true
+	case sql == "true" || sql == "false":
+		return sql[:1], true
+	default:
+		return sql, true
+	}
+}
+
+func (d Debezium) codec(t *pgtype.Type, modifier int32) Codec {
+	w := d.Wire
+	switch t.Class {
+	case pgtype.Array:
+		return d.array(t.Elem, modifier)
+	case pgtype.Enum:
+		return d.named("Enum", schema.Parameter{Name: "allowed", Value: strings.Join(t.Labels, ",")})
+	case pgtype.Domain, pgtype.Composite: // a domain comes here only as an array's element
+		return d.binary()
+	case pgtype.Base:
+	}
+	switch t.OID {
+	case oid.BoolOID:
+		return w.boolean("f", "t")
+	case oid.Int2OID:
+		return w.integer(schema.Int16)
+	case oid.Int4OID:
+		return w.integer(schema.Int32)
+	case oid.Int8OID, oid.OIDOID:
+		return w.integer(schema.Int64)
+	case oid.Float4OID:
+		return w.floating(schema.Float)
+	case oid.Float8OID:
+		return w.floating(schema.Double)
+	case oid.NumericOID:
+		return d.numeric(modifier)
+	case moneyOID:
+		return d.money()
+	case oid.TextOID, oid.VarcharOID, oid.BPCharOID, oid.NameOID, oid.InetOID, oid.CIDROID, oid.MacaddrOID, oid.Macaddr8OID,
+		oid.Int4rangeOID, oid.Int8rangeOID, oid.NumrangeOID, oid.DaterangeOID, oid.TsrangeOID, oid.TstzrangeOID:
+		return w.text(schema.Of(schema.String))
+	case oid.QCharOID:
+		return w.text(schema.Of(schema.String)).converted(spellByte, unchanged)
+	case oid.ByteaOID:
+		return d.binary().bytea()
+	case oid.UUIDOID:
+		return w.uuid(schema.Named(schema.String, dataPackage+"Uuid"))
+	case oid.JSONOID, oid.JSONBOID:
+		return d.named("Json")
+	case oid.XMLOID:
+		return d.named("Xml")
+	case oid.TSVectorOID:
+		return d.named("Tsvector")
+	case oid.BitOID, oid.VarbitOID:
+		return d.bits(modifier, t.OID == oid.BitOID)
+	case oid.DateOID:
+		return d.date()
+	case oid.TimeOID:
+		return d.clock(modifier)
+	case oid.TimetzOID:
+		return d.isoClock("ZonedTime", "+00")
+	case oid.TimestampOID:
+		return d.timestamp(modifier)
+	case oid.TimestamptzOID:
+		return d.isoMoment("ZonedTimestamp", timestamptzLayout, digitsOf(modifier))
+	case oid.IntervalOID:
+		return d.interval()
+	case int2VectorOID:
+		return w.delimited(w.integer(schema.Int16), "", " ", "")
+	case oidVectorOID:
+		return w.delimited(w.integer(schema.Int64), "", " ", "")
+	case oid.PointOID, oid.LineOID, oid.CircleOID, oid.LsegOID, oid.BoxOID, oid.PathOID, oid.PolygonOID:
+		return w.shape(t.Name)
+	}
+	return d.extension(t.Name)
+}
+
+// extension knows a type by its name, as its OID differs between databases.
+func (d Debezium) extension(name string) Codec {
+	switch w := d.Wire; name {
+	case "citext":
+		return w.text(schema.Of(schema.String))
+	case "ltree":
+		return d.named("Ltree")
+	case "hstore":
+		return d.hstore()
+	case "geometry":
+		return w.postGIS("Geometry")
+	case "geography":
+		return w.postGIS("Geography")
+	case "vector":
+		return w.vector("DoubleVector", schema.Double)
+	case "halfvec":
+		return w.vector("FloatVector", schema.Float)
+	}
+	return d.binary()
+}
+
+func (d Debezium) named(name string, parameters ...schema.Parameter) Codec {
+	return d.Wire.text(schema.Named(schema.String, dataPackage+name, parameters...))
+}
+
+// binary returns the codec that takes a value's text as its bytes.
+func (d Debezium) binary() Codec {
+	spelled := func(encode func(dst, raw []byte) []byte, decode func(string) ([]byte, error)) Codec {
+		return d.Wire.text(schema.Of(schema.String)).converted(
+			func(dst, raw []byte) ([]byte, error) { return encode(dst, raw), nil },
+			func(text string) (string, error) {
+				raw, err := decode(text)
+				return string(raw), err
+			})
+	}
+	switch d.Modes.Binary {
+	case config.BinaryBase64:
+		return spelled(base64.StdEncoding.AppendEncode, base64.StdEncoding.DecodeString)
+	case config.BinaryBase64URL:
+		return spelled(base64.URLEncoding.AppendEncode, base64.URLEncoding.DecodeString)
+	case config.BinaryHex:
+		return spelled(hex.AppendEncode, hex.DecodeString)
+	}
+	return d.Wire.raw(schema.Of(schema.Bytes))
+}
+
+// placeholderUUID is the UUID that Debezium derives from the placeholder.
+const placeholderUUID = "b68a35a7-17ad-35b3-af2a-ae46edb4545a"
+
+func (d Debezium) array(elem *pgtype.Type, modifier int32) Codec {
+	c := d.Wire.list(d.codec(elem, modifier), elem.Delimiter, d.Schemaless)
+	var items []string
+	switch elem.OID {
+	case oid.TextOID, oid.VarcharOID, oid.BPCharOID, oid.JSONOID, oid.JSONBOID:
+		items = []string{Placeholder}
+	case oid.ByteaOID:
+		items = []string{quoted(`\x` + hex.EncodeToString([]byte(Placeholder)))}
+	case oid.UUIDOID:
+		items = []string{placeholderUUID}
+	case oid.Int4OID, oid.Int8OID, oid.DateOID:
+		for _, b := range []byte(Placeholder) {
+			if items = append(items, strconv.Itoa(int(b))); elem.OID == oid.DateOID {
+				items[len(items)-1] = pgtext.Moment{Days: int64(b)}.Format(dateLayout)
+			}
+		}
+	default:
+		return c
+	}
+	c.Unavailable = c.constant("{" + strings.Join(items, ",") + "}")
+	return c
+}
+
+// delimited returns the codec of a list such as [1,2] or 1 2, which has no NULLs.
+func (w Wire) delimited(elem Codec, open, between, end string) Codec {
+	c := w.list(elem, ',', false)
+	c.Zero = open + end
+	return c.converted(func(dst, text []byte) ([]byte, error) {
+		dst = append(dst, '{')
+		for _, b := range bytes.TrimSuffix(bytes.TrimPrefix(text, []byte(open)), []byte(end)) {
+			if b == between[0] {
+				b = ','
+			}
+			dst = append(dst, b)
+		}
+		return append(dst, '}'), nil
+	}, func(array string) (string, error) {
+		return strings.NewReplacer("{", open, "}", end, ",", between, `"`, "").Replace(array), nil
+	})
+}
+
+func (w Wire) vector(name string, kind schema.Kind) Codec {
+	c := w.delimited(w.floating(kind), "[", ",", "]")
+	c.Schema.Name, c.Schema.Version = dataPackage+name, 1
+	return c
+}
+
+// bits gives the bytes of a bit string as a number, least first and without its
+// leading zeros.
+func (d Debezium) bits(length int32, fixed bool) Codec {
+	if length == 1 {
+		return d.Wire.boolean("0", "1")
+	}
+	if length < 0 {
+		length, fixed = 1<<31-1, false
+	}
+	c := d.Wire.raw(schema.Named(schema.Bytes, dataPackage+"Bits", schema.Parameter{Name: "length", Value: strconv.Itoa(int(length))}))
+	c.Unavailable = ""
+	return c.converted(func(dst, text []byte) ([]byte, error) {
+		text = bytes.TrimLeft(text, "0")
+		for i := range text {
+			if i%8 == 0 {
+				dst = append(dst, 0)
+			}
+			dst[len(dst)-1] |= text[len(text)-1-i] & 1 << (i % 8)
+		}
+		return dst, nil
+	}, func(raw string) (string, error) {
+		var digits []byte
+		for i := 8*len(raw) - 1; i >= 0; i-- {
+			digits = append(digits, '0'+raw[i/8]>>(i%8)&1)
+		}
+		text := string(bytes.TrimLeft(digits, "0"))
+		if fixed {
+			text = strings.Repeat("0", max(int(length)-len(text), 0)) + text
+		}
+		return text, nil
+	})
+}
+
+func (d Debezium) hstore() Codec {
+	c := d.Wire.hstore()
+	if d.Modes.Hstore != config.HstoreMap {
+		object := JSON.hstore()
+		c = d.named("Json").converted(object.Encode, func(text string) (string, error) { return object.Decode([]byte(text)) })
+	}
+	c.Unavailable = c.constant(quoted(Placeholder) + "=>" + quoted(Placeholder))
+	return c
+}

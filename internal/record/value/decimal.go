@@ -1,0 +1,133 @@
+package value
+
+import (
+	"bytes"
+	"strconv"
+
+	"github.com/pgsource/pgsource/config"
+	"github.com/pgsource/pgsource/internal/pgtext"
+	"github.com/pgsource/pgsource/internal/record/schema"
+)
+
+const decimalRemedy = `in the records block, set numeric = "string" or, in the debezium profile, decimal = "string"`
+
+var (
+	errNotFinite    = &Unrepresentable{"a numeric that is NaN or infinite", decimalRemedy}
+	errBeyondDouble = &Unrepresentable{"a numeric beyond the range of a double", decimalRemedy}
+)
+
+// precisionAndScale takes apart a numeric's typmod, which is not negative.
+func precisionAndScale(modifier int32) (precision, scale int) {
+	m := int(modifier - 4)
+	return m >> 16, (m&0x7ff ^ 1024) - 1024
+}
+
+// specials are a numeric's special values, as PostgreSQL and Debezium spell them.
+var specials = [][2]string{{"NaN", "NAN"}, {"Infinity", "POSITIVE_INFINITY"}, {"-Infinity", "NEGATIVE_INFINITY"}}
+
+// respell returns text in the other spelling, if it is a special value in spelling from.
+func respell(text []byte, from int) (string, bool) {
+	for _, s := range specials {
+		if string(text) == s[from] {
+			return s[1-from], true
+		}
+	}
+	return "", false
+}
+
+func unscaled(d *pgtext.Decimal, text []byte, scale int) ([]byte, error) {
+	if _, special := respell(text, 0); special {
+		return nil, errNotFinite
+	}
+	return d.Unscaled(text, scale)
+}
+
+// decimal returns the codec of numerics that all have one scale.
+func (w Wire) decimal(s schema.Type, precision, scale int) Codec {
+	// Avro wants a precision of at least the scale, which PostgreSQL does not.
+	s.Logical, s.Precision, s.Scale = "decimal", max(precision, scale), scale
+	var d pgtext.Decimal
+	return Codec{
+		Schema: s, Zero: "0",
+		Encode: func(dst, text []byte) ([]byte, error) {
+			raw, err := unscaled(&d, text, scale)
+			return w.bytes(dst, raw), err
+		},
+		Decode: decoded(func(raw []byte) (string, error) { return pgtext.FormatDecimal(raw, scale) }),
+	}
+}
+
+func (d Debezium) variableDecimal() Codec {
+	w := d.Wire
+	s := schema.Named(schema.Struct, "io.debezium.data.VariableScaleDecimal")
+	s.Doc = "Variable scaled decimal"
+	s.Fields = []schema.Field{{Name: "scale", Type: schema.Of(schema.Int32)}, {Name: "value", Type: schema.Of(schema.Bytes)}}
+	scaleLabel, valueLabel := w.Label("scale", true), w.Label("value", false)
+	var digits pgtext.Decimal
+	return Codec{
+		Schema: s, Zero: "0",
+		Encode: func(dst, text []byte) ([]byte, error) {
+			scale := pgtext.Scale(text)
+			raw, err := unscaled(&digits, text, scale)
+			dst = w.Int(append(dst, scaleLabel...), int64(scale))
+			return append(w.bytes(append(dst, valueLabel...), raw), w.End()...), err
+		},
+		Decode: decoded(func(v struct {
+			Scale int
+			Value []byte
+		},
+		) (string, error) {
+			return pgtext.FormatDecimal(v.Value, v.Scale)
+		}),
+	}
+}
+
+const connectDecimal = "org.apache.kafka.connect.data.Decimal"
+
+func (d Debezium) numeric(modifier int32) Codec {
+	switch d.Modes.Decimal {
+	case config.DecimalDouble:
+		return d.Wire.floating(schema.Double)
+	case config.DecimalString:
+		c := d.Wire.text(schema.Of(schema.String))
+		c.Zero = "0"
+		return c.converted(func(dst, text []byte) ([]byte, error) {
+			if name, special := respell(text, 0); special {
+				return append(dst, name...), nil
+			}
+			return append(dst, text...), nil
+		}, func(text string) (string, error) {
+			if name, special := respell([]byte(text), 1); special {
+				return name, nil
+			}
+			return text, nil
+		})
+	}
+	if modifier < 0 {
+		return d.variableDecimal()
+	}
+	precision, scale := precisionAndScale(modifier)
+	digits := precision
+	if scale < 0 { // Debezium takes the typmod's 11 bits as having no sign
+		digits, scale = digits+2048, scale+2048
+	}
+	return d.Wire.decimal(schema.Named(schema.Bytes, connectDecimal,
+		schema.Parameter{Name: "scale", Value: strconv.Itoa(scale)},
+		schema.Parameter{Name: "connect.decimal.precision", Value: strconv.Itoa(precision)}), digits, scale)
+}
+
+// money takes the text of the C locale, such as -$1,234.50.
+func (d Debezium) money() Codec {
+	c := d.numeric(-1)
+	if d.Modes.Decimal == "" {
+		const confluentPrecision = 64 // what AvroConverter gives a decimal that names none
+		c = d.Wire.decimal(schema.Named(schema.Bytes, connectDecimal, schema.Parameter{Name: "scale", Value: "2"}), confluentPrecision, 2)
+	}
+	c.Zero = "$0.00"
+	return c.converted(func(dst, text []byte) ([]byte, error) {
+		for part := range bytes.FieldsFuncSeq(text, func(r rune) bool { return r == '$' || r == ',' }) {
+			dst = append(dst, part...)
+		}
+		return dst, nil
+	}, unchanged)
+}

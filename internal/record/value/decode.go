@@ -1,0 +1,65 @@
+package value
+
+import (
+	"encoding/json"
+	"strings"
+
+	oid "github.com/jackc/pgx/v5/pgtype"
+
+	"github.com/pgsource/pgsource/internal/pgtype"
+)
+
+// Codec returns the encoding of a column.
+func (n *Native) Codec(column pgtype.Column) Codec {
+	return Codec{
+		Encode: n.compile(column.Type, false), Unavailable: Quote(Placeholder),
+		Decode: func(encoded []byte) (string, error) { return decodeNative(column.Type, encoded) },
+	}
+}
+
+func decodeNative(t *pgtype.Type, encoded []byte) (string, error) {
+	switch t.Class {
+	case pgtype.Domain:
+		return decodeNative(t.Elem, encoded)
+	case pgtype.Array:
+		elem, _ := pgtype.Column{Type: t.Elem}.Underlying()
+		nests := elem.Class != pgtype.Array && elem.OID != oid.JSONOID && elem.OID != oid.JSONBOID
+		return decodeArray(func(item []byte) (string, error) { return decodeNative(elem, item) }, elem.Delimiter, nests)(encoded)
+	case pgtype.Composite:
+		return decodeComposite(t, encoded)
+	case pgtype.Base, pgtype.Enum:
+	}
+	switch t.OID {
+	case oid.BoolOID:
+		return decodeBool(encoded)
+	case oid.Int2OID, oid.Int4OID, oid.Int8OID, oid.Float4OID, oid.Float8OID, oid.NumericOID:
+		return decodeNumber(encoded)
+	case oid.JSONOID, oid.JSONBOID:
+		return string(encoded), nil
+	case oid.TimestampOID, oid.TimestamptzOID:
+		text, err := decodeString(encoded)
+		return strings.NewReplacer("T", " ", "+00:00", "+00").Replace(text), err
+	case int2VectorOID, oidVectorOID:
+		return strings.NewReplacer("[", "", "]", "", `"`, "", ",", " ").Replace(string(encoded)), nil
+	}
+	return decodeString(encoded)
+}
+
+func decodeComposite(t *pgtype.Type, encoded []byte) (_ string, err error) {
+	var members map[string]json.RawMessage
+	if json.Unmarshal(encoded, &members) != nil {
+		return "", errDecode
+	}
+	texts := make([]string, len(t.Fields))
+	for i, f := range t.Fields {
+		if member := members[f.Name]; string(member) != "null" {
+			if texts[i], err = decodeNative(f.Type, member); err != nil {
+				return "", err
+			}
+			texts[i] = quoted(texts[i])
+		}
+	}
+	return "(" + strings.Join(texts, ",") + ")", nil
+}
+
+func unchanged(text string) (string, error) { return text, nil }

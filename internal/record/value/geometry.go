@@ -1,0 +1,189 @@
+package value
+
+import (
+	"bytes"
+	"encoding/binary"
+	"encoding/hex"
+	"strconv"
+	"strings"
+
+	"github.com/pgsource/pgsource/internal/pgtext"
+	"github.com/pgsource/pgsource/internal/record/schema"
+)
+
+// The kinds of well-known binary (WKB), and PostGIS's flag for a reference system.
+const (
+	wkbPoint      = 1
+	wkbLineString = 2
+	wkbPolygon    = 3
+	wkbHasSRID    = 0x20000000
+)
+
+func geometryStruct(name, doc string, fields ...schema.Field) schema.Type {
+	t := schema.Named(schema.Struct, dataPackage+"geometry."+name)
+	t.Doc, t.Fields = doc, fields
+	return t
+}
+
+func double(name string) schema.Field {
+	return schema.Field{Name: name, Type: schema.Of(schema.Double)}
+}
+
+var (
+	sridField = schema.Field{Name: "srid", Type: schema.Of(schema.Int32).OrNull()}
+	wkbField  = schema.Field{Name: "wkb", Type: schema.Of(schema.Bytes)}
+
+	pointSchema = geometryStruct("Point", "Geometry (POINT)", double("x"), double("y"), schema.Field{Name: "wkb", Type: wkbField.Type.OrNull()}, sridField)
+)
+
+func geometrySchema() schema.Type {
+	text := schema.Of(schema.String)
+	t := geometryStruct("Geometry", "Geometry", wkbField, sridField,
+		schema.Field{Name: "extensions", Type: schema.Type{Kind: schema.Map, Optional: true, Elem: &text}})
+	t.Version = 2
+	return t
+}
+
+// shaper encodes PostgreSQL's own geometric types.
+type shaper struct {
+	wire    Wire
+	labels  map[string]string
+	numbers []float64
+	wkb     []byte
+}
+
+// shape returns the codec of the geometric type of that name. It cannot decode,
+// as none of them can be a key.
+func (w Wire) shape(name string) Codec {
+	s := &shaper{wire: w, labels: map[string]string{}}
+	for _, field := range []string{"x", "a", "center", "wkb"} {
+		s.labels["{"+field] = w.Label(field, true)
+	}
+	for _, field := range []string{"y", "b", "c", "radius", "wkb", "srid", "extensions"} {
+		s.labels[field] = w.Label(field, false)
+	}
+	c := Codec{Schema: geometrySchema(), Zero: "(0,0),(0,0)", Decode: func([]byte) (string, error) { return "", errDecode }}
+	least, write := 2, s.outline(name)
+	switch name {
+	case "point":
+		c.Schema, write = pointSchema, func(dst, _ []byte) []byte { return s.point(dst) }
+	case "line":
+		c.Schema, least, write = geometryStruct("Line", "Geometry (LINE)", double("a"), double("b"), double("c")), 3, s.line
+	case "circle":
+		c.Schema = geometryStruct("Circle", "Geometry (CIRCLE)", schema.Field{Name: "center", Type: pointSchema}, double("radius"))
+		least, write = 3, s.circle
+	case "box":
+		least = 4
+	}
+	c.Encode = func(dst, text []byte) ([]byte, error) {
+		if !s.parse(text) || len(s.numbers) < least {
+			return nil, pgtext.ErrSyntax
+		}
+		return write(dst, text), nil
+	}
+	return c
+}
+
+// parse reads the numbers between the brackets and commas.
+func (s *shaper) parse(text []byte) bool {
+	s.numbers = s.numbers[:0]
+	for word := range bytes.FieldsFuncSeq(text, func(r rune) bool { return strings.ContainsRune("()[]{}<>,", r) }) {
+		f, err := strconv.ParseFloat(string(word), 64)
+		if err != nil {
+			return false
+		}
+		s.numbers = append(s.numbers, f)
+	}
+	return true
+}
+
+func (s *shaper) number(dst []byte, label string, i int) []byte {
+	return s.wire.float(append(dst, s.labels[label]...), s.numbers[i], 64)
+}
+
+// appendWKB appends the field's bytes: a header of 32-bit words, then coordinates.
+func (s *shaper) appendWKB(dst []byte, coordinates []float64, header ...int) []byte {
+	s.wkb = append(s.wkb[:0], 1) // little-endian
+	for _, word := range header {
+		s.wkb = binary.LittleEndian.AppendUint32(s.wkb, uint32(word))
+	}
+	for _, f := range coordinates {
+		s.wkb = Avro.float(s.wkb, f, 64) // Avro's doubles are WKB's
+	}
+	dst = s.wire.bytes(dst, s.wkb)
+	return append(append(dst, s.labels["srid"]...), s.wire.Null()...)
+}
+
+func (s *shaper) point(dst []byte) []byte {
+	dst = append(s.number(s.number(dst, "{x", 0), "y", 1), s.labels["wkb"]...)
+	return append(s.appendWKB(append(dst, s.wire.Present()...), s.numbers[:2], wkbPoint), s.wire.End()...)
+}
+
+func (s *shaper) line(dst, _ []byte) []byte {
+	return append(s.number(s.number(s.number(dst, "{a", 0), "b", 1), "c", 2), s.wire.End()...)
+}
+
+func (s *shaper) circle(dst, _ []byte) []byte {
+	return append(s.number(s.point(append(dst, s.labels["{center"]...)), "radius", 2), s.wire.End()...)
+}
+
+// outline returns the writer of an lseg, box, path or polygon.
+func (s *shaper) outline(name string) func(dst, text []byte) []byte {
+	open, closed := s.extensions("type", name), s.extensions("type", name, "closed", "true")
+	if name == "path" {
+		open = s.extensions("type", name, "closed", "false")
+	}
+	return func(dst, text []byte) []byte {
+		dst = append(dst, s.labels["{wkb"]...)
+		switch n := s.numbers; name {
+		case "box":
+			s.numbers = append(n[:2], n[0], n[3], n[2], n[3], n[2], n[1])
+			fallthrough
+		case "polygon":
+			s.numbers = append(s.numbers, n[0], n[1])
+			dst = s.appendWKB(dst, s.numbers, wkbPolygon, 1, len(s.numbers)/2)
+		default:
+			if dst = s.appendWKB(dst, n, wkbLineString, len(n)/2); name == "path" && text[0] == '(' {
+				return append(dst, closed...)
+			}
+		}
+		return append(dst, open...)
+	}
+}
+
+// extensions returns a geometry's last field, from keys and values in turn.
+func (s *shaper) extensions(pairs ...string) string {
+	w := s.wire
+	out := s.labels["extensions"] + w.choose("", w.Present()+string(w.Int(nil, int64(len(pairs)/2))))
+	for i := 0; i < len(pairs); i += 2 {
+		out += w.choose(w.Label(pairs[i], i == 0), w.Text(pairs[i])) + w.Text(pairs[i+1])
+	}
+	return out + w.choose("}}", "\x00")
+}
+
+// postGIS returns the codec of a geometry or geography, whose text is its
+// extended WKB in hex.
+func (w Wire) postGIS(name string) Codec {
+	c := Codec{Schema: geometrySchema(), Zero: "010700000000000000"} // an empty collection
+	end := w.Label("extensions", false) + w.Null() + w.End()
+	if name == "Geography" {
+		c.Schema, end = geometryStruct(name, name, wkbField, sridField), w.End()
+	}
+	wkbLabel, sridLabel := w.Label("wkb", true), w.Label("srid", false)
+	c.Encode = func(dst, wkb []byte) ([]byte, error) {
+		if len(wkb) < 9 {
+			return nil, pgtext.ErrSyntax
+		}
+		var order binary.ByteOrder = binary.LittleEndian
+		if wkb[0] == 0 {
+			order = binary.BigEndian
+		}
+		dst = append(w.bytes(append(dst, wkbLabel...), wkb), sridLabel...)
+		if order.Uint32(wkb[1:])&wkbHasSRID == 0 {
+			return append(append(dst, w.Null()...), end...), nil
+		}
+		return append(w.Int(append(dst, w.Present()...), int64(order.Uint32(wkb[5:]))), end...), nil
+	}
+	c.Decode = decoded(func(v struct{ WKB []byte }) (string, error) { return string(v.WKB), nil })
+	return c.converted(appendUnhexed, func(wkb string) (string, error) { return strings.ToUpper(hex.EncodeToString([]byte(wkb))), nil })
+}
