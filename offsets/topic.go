@@ -80,13 +80,15 @@ func (s *Store) Load(ctx context.Context) (*State, error) {
 	return ledger.State(), nil
 }
 
-// Follow passes on each request that arrives, until ctx ends.
+// Follow passes on each request that arrives, until ctx ends. It moves from past
+// them, so that a later call repeats none.
 func (s *Store) Follow(ctx context.Context, from map[int32]int64, each func(Request) error) error {
 	return kafka.Follow(ctx, s.kafka, s.kafka.OffsetsTopic, from, func(r *kgo.Record) error {
 		if k, _, ours := s.parseKey(r.Key); !ours || k != kindRequest || r.Value == nil || r.Partition != 0 {
 			return nil
 		}
 		_, id, value := s.open(r)
+		from[0] = r.Offset + 1
 		return each(decodeRequest(id, value))
 	})
 }

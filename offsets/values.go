@@ -73,7 +73,7 @@ type Fingerprint struct {
 	// Altered is a hash that changes with any ALTER of a column.
 	Altered uint32 `json:"altered"`
 	// Files maps the OID of the table, or of each partition, to its file.
-	Files map[uint32]uint32 `json:"files,omitempty"`
+	Files map[uint32]uint32 `json:"files"`
 	// Partitioned says that Files are of partitions.
 	Partitioned bool `json:"partitioned,omitempty"`
 	// Partial says that some old rows hold the replica identity's columns alone.

@@ -69,7 +69,7 @@ func (w *Window) Keep(r *kgo.Record, xid uint32, conflicts bool) {
 	if !w.Unseen(xid) {
 		return
 	}
-	kept := &kgo.Record{Topic: r.Topic, Timestamp: r.Timestamp, Value: slices.Clone(r.Value)}
+	kept := &kgo.Record{Topic: r.Topic, Partition: r.Partition, Timestamp: r.Timestamp, Value: slices.Clone(r.Value)}
 	for _, h := range r.Headers {
 		kept.Headers = append(kept.Headers, kgo.RecordHeader{Key: h.Key, Value: slices.Clone(h.Value)})
 	}
@@ -104,8 +104,8 @@ func (w *Window) Contended() bool {
 	return slices.ContainsFunc(w.sent, func(c sentChange) bool { return c.conflicts })
 }
 
-// Replay appends the kept records that the horizon misses, in order.
-func (w *Window) Replay(records []*kgo.Record) []*kgo.Record {
+// Replay returns the kept records that the horizon misses, in order.
+func (w *Window) Replay() (records []*kgo.Record) {
 	for _, c := range w.sent {
 		records = append(records, c.record)
 	}

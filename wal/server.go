@@ -18,14 +18,13 @@ type Source struct {
 	Timeline int32  `json:"timeline"`
 }
 
-// Identify returns the source of a replication connection, and how far its WAL
-// is flushed.
-func Identify(ctx context.Context, conn *pgx.Conn) (Source, LSN, error) {
+// Identify returns the source of a replication connection.
+func Identify(ctx context.Context, conn *pgx.Conn) (Source, error) {
 	id, err := pglogrepl.IdentifySystem(ctx, conn.PgConn())
 	if err != nil {
-		return Source{}, 0, fmt.Errorf("identify system: %w", err)
+		return Source{}, fmt.Errorf("identify system: %w", err)
 	}
-	return Source{System: id.SystemID, Database: id.DBName, Timeline: id.Timeline}, LSN(id.XLogPos), nil
+	return Source{System: id.SystemID, Database: id.DBName, Timeline: id.Timeline}, nil
 }
 
 // CheckServer halts unless the server is a primary that can stream to us.

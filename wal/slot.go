@@ -59,6 +59,15 @@ func CreateSlot(ctx context.Context, conn *pgx.Conn, name string) error {
 	return fmt.Errorf("create slot %q: %w", name, err)
 }
 
+// Evict ends a walsender if it still holds the slot. A role may end its own only.
+func Evict(ctx context.Context, conn *pgx.Conn, slot string, pid uint32) error {
+	_, err := conn.Exec(ctx, `SELECT pg_terminate_backend(active_pid) FROM pg_replication_slots WHERE slot_name = $1 AND active_pid = $2`, slot, pid)
+	if err != nil {
+		return fmt.Errorf("end the walsender of slot %q: %w", slot, err)
+	}
+	return nil
+}
+
 // SlotLost returns the halt for a slot that cannot give every change.
 func SlotLost(format string, args ...any) *fault.Halt {
 	return fault.New(fault.SlotLost, format, args...).Fix("changes are missing from the topics: run `pgsource recover`")

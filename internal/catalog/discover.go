@@ -113,12 +113,38 @@ func (found *Catalog) Problem(c *config.Connector, firstRun bool) *fault.Halt {
 	return nil
 }
 
-// CreatePublication creates our publication, empty, if found has none.
-func (found *Catalog) CreatePublication(ctx context.Context, conn *pgx.Conn, c *config.Connector) error {
-	if found.Publication != nil {
-		return nil
+// FirstRunProblem returns what keeps any table from being carried. A
+// first run halts for it, before it changes anything.
+func (found *Catalog) FirstRunProblem(c *config.Connector) *fault.Halt {
+	if problem := found.Problem(c, true); problem != nil {
+		return problem
 	}
-	return wal.CreatePublication(ctx, conn, c.Postgres.Publication, found.major >= 18)
+	for _, def := range found.Tables {
+		if def.Problem != nil {
+			return def.Problem
+		}
+		if def.Unreadable != nil && c.Backfills(def.Name) {
+			return def.Unreadable
+		}
+	}
+	return nil
+}
+
+// Prepare readies the publication for a first run, unless there is a FirstRunProblem.
+func Prepare(ctx context.Context, conn *pgx.Conn, c *config.Connector, offsetsTopic string) error {
+	found, err := Discover(ctx, conn, c, offsetsTopic)
+	if err != nil {
+		return err
+	}
+	if problem := found.FirstRunProblem(c); problem != nil {
+		return problem
+	}
+	if found.Publication == nil {
+		if err := wal.CreatePublication(ctx, conn, c.Postgres.Publication, found.major >= 18); err != nil {
+			return err
+		}
+	}
+	return found.publish(ctx, conn, c)
 }
 
 // Sync is Discover, after it has brought our publication in step with the
@@ -129,13 +155,18 @@ func Sync(ctx context.Context, conn *pgx.Conn, c *config.Connector, offsetsTopic
 	if err != nil || found.Publication == nil || len(found.add)+len(found.drop) == 0 {
 		return found, err
 	}
-	if err := inBatches(found.drop, func(names []config.TableName) error { return wal.Unpublish(ctx, conn, c.Postgres.Publication, names) }); err != nil {
-		return nil, err
-	}
-	if err := inBatches(found.add, func(names []config.TableName) error { return wal.Publish(ctx, conn, c.Postgres.Publication, names) }); err != nil {
+	if err := found.publish(ctx, conn, c); err != nil {
 		return nil, err
 	}
 	return Discover(ctx, conn, c, offsetsTopic)
+}
+
+func (found *Catalog) publish(ctx context.Context, conn *pgx.Conn, c *config.Connector) error {
+	name := c.Postgres.Publication
+	if err := inBatches(found.drop, func(tables []config.TableName) error { return wal.Unpublish(ctx, conn, name, tables) }); err != nil {
+		return err
+	}
+	return inBatches(found.add, func(tables []config.TableName) error { return wal.Publish(ctx, conn, name, tables) })
 }
 
 func inBatches(names []config.TableName, alter func([]config.TableName) error) error {
@@ -153,17 +184,21 @@ func inBatches(names []config.TableName, alter func([]config.TableName) error) e
 	return nil
 }
 
-// Measure clears Attached on the leaves that are empty, of those that known
-// does not report. It takes a brief lock on each of these.
-func (found *Catalog) Measure(ctx context.Context, conn *pgx.Conn, known func(leaf uint32) bool) error {
+// Measure clears Attached on the partitions that were empty when first seen, which
+// takes a brief lock on each. hadRows holds what is known so far, and is added to.
+func (found *Catalog) Measure(ctx context.Context, conn *pgx.Conn, hadRows map[uint32]bool) error {
 	for _, t := range found.Tables {
-		for i := range t.Leaves {
-			if leaf := &t.Leaves[i]; t.Partitioned && leaf.Attached && !known(leaf.OID) {
-				err := conn.QueryRow(ctx, `SELECT coalesce(pg_relation_size($1::oid), 1) > 0`, leaf.OID).Scan(&leaf.Attached)
-				if err != nil {
+		for i, leaf := range t.Leaves {
+			if !t.Partitioned || !leaf.Attached {
+				continue
+			}
+			rows, known := hadRows[leaf.OID]
+			if !known {
+				if err := conn.QueryRow(ctx, `SELECT coalesce(pg_relation_size($1::oid), 1) > 0`, leaf.OID).Scan(&rows); err != nil {
 					return fmt.Errorf("measure a partition of %s: %w", t.Name, err)
 				}
 			}
+			t.Leaves[i].Attached, hadRows[leaf.OID] = rows, rows
 		}
 	}
 	return nil

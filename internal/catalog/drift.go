@@ -19,7 +19,7 @@ func (t *Table) Fingerprint(key Key) offsets.Fingerprint {
 		Files: make(map[uint32]uint32, len(t.Leaves)),
 	}
 	for _, c := range key {
-		f.Key = hash("%d %d", f.Key, printedAs(c.Type))
+		f.Key = hash("%d %d", f.Key, PrintedAs(c.Type))
 		f.Order = hash("%d %s %s %t", f.Order, c.Suffix, c.Less, c.Descending)
 	}
 	seen := map[uint32]bool{}
@@ -34,10 +34,10 @@ func (t *Table) Fingerprint(key Key) offsets.Fingerprint {
 	return f
 }
 
-func (c Column) hash() uint32 { return hash("%d %s %d", c.Number, c.Name, printedAs(c.Type.OID)) }
+func (c Column) hash() uint32 { return hash("%d %s %d", c.Number, c.Name, PrintedAs(c.Type.OID)) }
 
-// printedAs merges types that a column can move between with no change of value.
-func printedAs(oid uint32) uint32 {
+// PrintedAs merges types that a column can move between with no change of value.
+func PrintedAs(oid uint32) uint32 {
 	if oid == pgtype.VarcharOID {
 		return pgtype.TextOID
 	}

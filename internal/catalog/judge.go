@@ -141,7 +141,7 @@ func (p *policy) membershipProblem(t *Table, r *relation) *fault.Halt {
 		return fault.New(fault.PublicationInvalid, "%s is not in publication %q, which pgsource does not alter", t.Name, p.config.Postgres.Publication).
 			Fix("ALTER PUBLICATION %s ADD TABLE %s;", pgx.Identifier{p.config.Postgres.Publication}.Sanitize(), printable(r))
 	case !r.owned:
-		return fault.New(fault.AccessDenied, "only the owner of %s can publish it", t.Name).
+		return fault.New(fault.PublicationInvalid, "only the owner of %s can publish it", t.Name).
 			Fix("grant the owner's role to ours, or have the owner create the publication")
 	}
 	return nil

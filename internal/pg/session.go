@@ -32,11 +32,7 @@ func (s *Session) Conn(ctx context.Context) (*pgx.Conn, error) {
 		return nil, err
 	}
 	if s.Server != "" {
-		id, err := ServerID(ctx, conn)
-		if err == nil && id != s.Server {
-			err = errors.New("a new connection reached another PostgreSQL server than the stream")
-		}
-		if err != nil {
+		if err := SameServer(ctx, conn, s.Server); err != nil {
 			Close(conn)
 			return nil, err
 		}
@@ -59,4 +55,13 @@ func ServerID(ctx context.Context, conn *pgx.Conn) (id string, err error) {
 		return "", fmt.Errorf("identify PostgreSQL server: %w", err)
 	}
 	return id, nil
+}
+
+// SameServer fails unless conn has that ServerID.
+func SameServer(ctx context.Context, conn *pgx.Conn, server string) error {
+	id, err := ServerID(ctx, conn)
+	if err == nil && id != server {
+		return errors.New("a new connection reached another PostgreSQL server than the others")
+	}
+	return err
 }

@@ -1,0 +1,141 @@
+package connector
+
+import (
+	"context"
+	"sync/atomic"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/pgsource/pgsource/internal/fault"
+	"github.com/pgsource/pgsource/internal/kafka"
+	"github.com/pgsource/pgsource/internal/pg"
+	"github.com/pgsource/pgsource/internal/sequencer"
+	"github.com/pgsource/pgsource/internal/source"
+	"github.com/pgsource/pgsource/offsets"
+	"github.com/pgsource/pgsource/wal"
+)
+
+// epoch is one life of the connections.
+type epoch struct {
+	*Connector
+	drain bool
+
+	admin *kgo.Client
+	store *offsets.Store
+	// control takes the slot, and then guards it.
+	control pg.Session
+	stream  *wal.Stream
+	// server is as it was when we came to hold the slot.
+	server offsets.Server
+	// prepared says that this epoch has made the checks of a first run.
+	prepared bool
+	group    *errgroup.Group
+
+	// streamFailed says that the stream has ended in a halt, which is on its way.
+	streamFailed atomic.Bool
+	// How far the epoch came.
+	streamed, committed bool
+}
+
+// run starts in the order that keeps one writer: hold the slot, fence older
+// producers, read the offsets. So a second process waits for the slot and fences
+// nobody. Kafka is tried first, as a slot is not to be held for nothing.
+func (e *epoch) run(ctx context.Context) (err error) {
+	store, err := offsets.NewStore(e.kafka, e.config.Name)
+	if err != nil {
+		return err
+	}
+	if e.admin, err = kafka.Connect(e.kafka); err != nil {
+		return err
+	}
+	defer e.admin.Close()
+	offsetsTopic, err := store.Ensure(ctx, e.admin)
+	if err != nil {
+		return err
+	}
+	e.store, e.control = store, pg.Session{Connector: e.config}
+	defer e.control.Close()
+	if err := e.holdSlot(ctx); err != nil {
+		return err
+	}
+
+	e.group, ctx = errgroup.WithContext(ctx)
+	e.spawn(func() error { return e.stream.Report(ctx) })
+	e.spawn(func() error { return e.guard(ctx) })
+	e.spawn(func() error { return e.deliver(ctx, offsetsTopic) })
+	return e.group.Wait()
+}
+
+// spawn runs work until the epoch ends. Its failure ends the epoch.
+func (e *epoch) spawn(work func() error) {
+	e.group.Go(func() error { return fault.Guard(work) })
+}
+
+// deliver takes over from the last producer, and runs the pump.
+func (e *epoch) deliver(ctx context.Context, offsetsTopic kafka.Topic) error {
+	src := source.New(e.kafka, e.config, e.admin, e.control.Server)
+	defer src.Close()
+	producer, err := kafka.Fence(ctx, e.kafka, e.store.TransactionalID(), func(topic string) int32 {
+		if topic == offsetsTopic.Name {
+			return int32(offsetsTopic.MaxBytes)
+		}
+		return src.MaxBytes(topic)
+	})
+	if err != nil {
+		return err
+	}
+	p := newPump(e)
+	e.spawn(func() error {
+		defer producer.Close()
+		return p.commit(ctx, producer)
+	})
+
+	ledger, next, err := e.store.Read(ctx)
+	if err != nil {
+		return err
+	}
+	state := ledger.State()
+	if err := e.resume(ctx, src, state); err != nil {
+		return err
+	}
+	look, err := src.Begin(ctx, state.Tables)
+	if err != nil {
+		return err
+	}
+	e.log.Info("streaming", "slot", e.config.Postgres.Slot, "position", state.Position.LSN, "tables", len(look.Tables))
+	e.status.enter(Streaming, nil)
+	e.streamed = true
+
+	e.spawn(func() error { return p.receive(ctx) })
+	e.spawn(func() error { return src.Watch(ctx, p.looks) })
+	e.spawn(func() error { return p.follow(ctx, next) })
+	return p.run(ctx, sequencer.New(ctx, sequencer.Options{
+		Config: e.config, Store: e.store, State: state, StreamFrom: e.server.Slot.Confirmed, Look: look, Source: src,
+		Limits: sequencer.DefaultLimits, Drain: e.drain, Now: time.Now, Log: e.log,
+	}))
+}
+
+// resume checks the stored position against the server. With none, it adopts the
+// slot where it stands.
+func (e *epoch) resume(ctx context.Context, src *source.Source, state *offsets.State) (err error) {
+	if state.Invalid != nil {
+		return state.Invalid
+	}
+	server := e.server
+	if server.Flushed, err = src.Flushed(ctx); err != nil {
+		return err
+	}
+	if problem := state.Position.ResumeProblem(server, e.config.Postgres); problem != nil {
+		return problem
+	}
+	if state.Position != nil {
+		return nil
+	}
+	state.Position = &offsets.Position{Source: server.Source, Publication: e.config.Postgres.Publication, LSN: server.Slot.Confirmed, Token: state.Token.ID()}
+	if e.prepared {
+		return nil
+	}
+	return src.Prepare(ctx)
+}

@@ -1,0 +1,218 @@
+package connector
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/pgsource/pgsource/internal/catalog"
+	"github.com/pgsource/pgsource/internal/pause"
+	"github.com/pgsource/pgsource/internal/pg"
+	"github.com/pgsource/pgsource/wal"
+)
+
+const (
+	slotPoll = 200 * time.Millisecond
+	// controlTimeout is how long the server may take over a trivial query before it
+	// counts as lost.
+	controlTimeout = 10 * time.Second
+)
+
+// walsender identifies a server process.
+type walsender struct {
+	server string
+	pid    uint32
+}
+
+// holdSlot starts the stream. It waits while another process has the slot, and
+// creates the slot only if no position is stored.
+func (e *epoch) holdSlot(ctx context.Context) error {
+	conn, err := e.control.Conn(ctx)
+	if err != nil {
+		return err
+	}
+	if e.control.Server, err = pg.ServerID(ctx, conn); err != nil {
+		return err
+	}
+	for {
+		slot, err := e.awaitFree(ctx, conn)
+		if err != nil {
+			return err
+		}
+		if err = e.takeSlot(ctx, conn, slot); !errors.Is(err, wal.ErrSlotBusy) {
+			return err
+		}
+		pause.For(ctx, slotPoll)
+	}
+}
+
+// readSlot also checks that the server may be streamed from.
+func (e *epoch) readSlot(ctx context.Context, conn *pgx.Conn) (*wal.Slot, error) {
+	ctx, cancel := context.WithTimeout(ctx, controlTimeout)
+	defer cancel()
+	if err := wal.CheckServer(ctx, conn); err != nil {
+		return nil, err
+	}
+	if err := wal.CheckAsynchronous(ctx, conn); err != nil {
+		return nil, err
+	}
+	return wal.ReadSlot(ctx, conn, e.config.Postgres.Slot)
+}
+
+// awaitFree returns the slot once nobody holds it, or nil if there is none.
+func (e *epoch) awaitFree(ctx context.Context, conn *pgx.Conn) (*wal.Slot, error) {
+	var reported uint32
+	for {
+		slot, err := e.readSlot(ctx, conn)
+		if err != nil || slot == nil || !slot.Usable || slot.Holder == 0 {
+			return slot, err
+		}
+		if e.walsender == (walsender{e.control.Server, slot.Holder}) {
+			e.walsender = walsender{}
+			if err := wal.Evict(ctx, conn, e.config.Postgres.Slot, slot.Holder); err != nil {
+				return nil, err
+			}
+		} else if reported != slot.Holder {
+			e.log.Info("waiting for the slot, which another connection holds", "slot", e.config.Postgres.Slot, "pid", slot.Holder)
+			e.status.enter(Waiting, nil)
+		}
+		reported = slot.Holder
+		pause.For(ctx, slotPoll)
+	}
+}
+
+func (e *epoch) takeSlot(ctx context.Context, conn *pgx.Conn, slot *wal.Slot) error {
+	replication, err := e.connectReplication(ctx)
+	if err != nil {
+		return err
+	}
+	if err := e.provide(ctx, conn, replication, slot); err != nil {
+		pg.Close(replication)
+		return err
+	}
+	if e.stream, err = wal.Start(ctx, replication, e.config.Postgres); err != nil {
+		return err
+	}
+	e.walsender = walsender{e.control.Server, e.stream.PID}
+	// Nobody can move the slot while we hold it.
+	if e.server.Slot, err = e.readSlot(ctx, conn); err == nil && (e.server.Slot == nil || e.server.Slot.Holder != e.stream.PID) {
+		err = errWalsenderGone
+	}
+	if err != nil {
+		e.stream.Close()
+	}
+	return err
+}
+
+func (e *epoch) connectReplication(ctx context.Context) (*pgx.Conn, error) {
+	conn, err := pg.ConnectReplication(ctx, e.config)
+	if err != nil {
+		return nil, err
+	}
+	ctx, cancel := context.WithTimeout(ctx, controlTimeout)
+	defer cancel()
+	if err = pg.SameServer(ctx, conn, e.control.Server); err == nil {
+		e.server.Source, err = wal.Identify(ctx, conn)
+	}
+	if err != nil {
+		pg.Close(conn)
+		return nil, err
+	}
+	return conn, nil
+}
+
+// provide makes sure that there is a sound slot and a publication, in that order of
+// checking and the other of creating. Neither is ever made again in silence.
+func (e *epoch) provide(ctx context.Context, conn, replication *pgx.Conn, slot *wal.Slot) error {
+	publication, err := wal.ReadPublication(ctx, conn, e.config.Postgres.Publication)
+	if err != nil || publication != nil && slot != nil && slot.Usable && !slot.Lost {
+		return err
+	}
+	state, err := e.store.Load(ctx)
+	if err != nil {
+		return err
+	}
+	if state.Invalid != nil {
+		return state.Invalid
+	}
+	// Another process may have made the slot and stored a position meanwhile.
+	server := e.server
+	if server.Slot, err = e.readSlot(ctx, conn); err != nil {
+		return err
+	}
+	if server.Slot != nil && server.Slot.Usable && server.Slot.Holder != 0 {
+		return wal.ErrSlotBusy
+	}
+	if server.Flushed, err = wal.Flushed(ctx, conn); err != nil {
+		return err
+	}
+	if problem := state.Position.ResumeProblem(server, e.config.Postgres); problem != nil {
+		return problem
+	}
+	if state.Position != nil {
+		return nil // the stream delivers what it can before the loss of the publication halts it
+	}
+	if err := catalog.Prepare(ctx, conn, e.config, e.kafka.OffsetsTopic); err != nil {
+		return err
+	}
+	if e.prepared = true; server.Slot != nil {
+		return nil
+	}
+	return e.createSlot(ctx, conn, replication)
+}
+
+// createSlot says whom the server waits for meanwhile.
+func (e *epoch) createSlot(ctx context.Context, conn, replication *pgx.Conn) error {
+	pid, created := replication.PgConn().PID(), make(chan error, 1)
+	go func() { created <- wal.CreateSlot(ctx, replication, e.config.Postgres.Slot) }()
+	for reported := ""; ; {
+		select {
+		case err := <-created:
+			if err == nil {
+				e.log.Info("created the slot", "slot", e.config.Postgres.Slot)
+			}
+			return err
+		case <-time.After(time.Second):
+		}
+		blockers, err := blockersOf(ctx, conn, pid)
+		if err != nil {
+			_ = replication.PgConn().Conn().Close() // to end the wait for a server that is lost
+			<-created
+			return err
+		}
+		if blockers != "" && blockers != reported {
+			e.log.Info("creating the slot waits for open transactions", "waiting_for", blockers)
+		}
+		reported = blockers
+	}
+}
+
+func blockersOf(ctx context.Context, conn *pgx.Conn, pid uint32) (blockers string, err error) {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), controlTimeout)
+	defer cancel()
+	err = conn.QueryRow(ctx, `SELECT coalesce(string_agg(CASE pid WHEN 0 THEN 'a prepared transaction' ELSE 'pid ' || pid END, ', '), '')
+		FROM unnest(pg_blocking_pids($1)) pid`, pid).Scan(&blockers)
+	if err != nil {
+		return "", fmt.Errorf("watch the creation of the slot: %w", err)
+	}
+	return blockers, nil
+}
+
+var errWalsenderGone = errors.New("our walsender no longer holds the slot")
+
+// guard ends the epoch when the server goes away or would wait for us, even while the
+// stream is not being read. A fast shutdown ends this connection first, and then waits
+// for the walsender, which waits for our confirmation, which may wait for Kafka.
+func (e *epoch) guard(ctx context.Context) error {
+	conn, err := e.control.Conn(ctx)
+	for err == nil && pause.For(ctx, time.Second) {
+		var slot *wal.Slot
+		if slot, err = e.readSlot(ctx, conn); err == nil && (slot == nil || slot.Holder != e.stream.PID) && !e.streamFailed.Load() {
+			err = errWalsenderGone
+		}
+	}
+	return err
+}

@@ -1,0 +1,156 @@
+package source
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/jackc/pgerrcode"
+	"github.com/jackc/pgx/v5"
+
+	"github.com/pgsource/pgsource/config"
+	"github.com/pgsource/pgsource/internal/catalog"
+	"github.com/pgsource/pgsource/internal/fault"
+	"github.com/pgsource/pgsource/internal/kafka"
+	"github.com/pgsource/pgsource/internal/pause"
+	"github.com/pgsource/pgsource/internal/record"
+	"github.com/pgsource/pgsource/internal/sequencer"
+	"github.com/pgsource/pgsource/offsets"
+	"github.com/pgsource/pgsource/snapshot"
+	"github.com/pgsource/pgsource/wal"
+)
+
+const (
+	// Looks are at least lookEvery apart, and take no more than one part in lookShare
+	// of the time, up to a wait of maxLookWait.
+	lookEvery   = 2 * time.Second
+	lookShare   = 20
+	maxLookWait = 30 * time.Second
+	// On a server that writes nothing, only the topics can change.
+	idleLookEvery = 10 * time.Second
+)
+
+// Begin makes the first look, given the stored tables.
+func (s *Source) Begin(ctx context.Context, stored map[config.TableName]offsets.Table) (*sequencer.Look, error) {
+	s.stored = maps.Clone(stored)
+	for _, t := range stored {
+		for leaf := range t.Catalog.Files {
+			s.leaves[leaf] = true
+		}
+	}
+	return s.Look(ctx, 0)
+}
+
+// Watch sends looks by timer until ctx ends.
+func (s *Source) Watch(ctx context.Context, looks chan<- *sequencer.Look) error {
+	defer func() {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		s.looks.Close()
+	}()
+	var last pulse
+	var lookedAt time.Time
+	for wait := lookEvery; pause.For(ctx, wait); {
+		now, err := s.pulse(ctx)
+		if err != nil {
+			return err
+		}
+		if now.flushed == last.flushed && now.snapshot == last.snapshot && time.Since(lookedAt) < idleLookEvery {
+			continue
+		}
+		last, lookedAt = now, time.Now()
+		look, err := s.Look(ctx, 0)
+		if err != nil {
+			return err
+		}
+		wait = min(max(lookEvery, lookShare*time.Since(lookedAt)), maxLookWait)
+		select {
+		case looks <- look:
+		case <-ctx.Done():
+		}
+	}
+	return nil
+}
+
+// pulse changes when anything is written or committed.
+type pulse struct {
+	flushed  wal.LSN
+	snapshot string
+}
+
+func (s *Source) pulse(ctx context.Context) (pulse, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return ask(ctx, &s.looks, func(ctx context.Context, conn *pgx.Conn) (p pulse, err error) {
+		if err := conn.QueryRow(ctx, `SELECT pg_current_wal_flush_lsn(), pg_current_snapshot()::text`).Scan(&p.flushed, &p.snapshot); err != nil {
+			return p, fmt.Errorf("watch the catalog: %w", err)
+		}
+		return p, nil
+	})
+}
+
+// Look implements sequencer.Source. It keeps our publication in step and creates
+// missing topics.
+func (s *Source) Look(ctx context.Context, xid uint32) (*sequencer.Look, error) {
+	for wait := time.Millisecond; ; wait = min(2*wait, time.Second) {
+		now, err := s.pulse(ctx)
+		if err != nil {
+			return nil, err
+		}
+		horizon, err := snapshot.Parse(now.snapshot)
+		if err != nil {
+			return nil, err
+		}
+		if xid == 0 || horizon.Sees(xid) {
+			// Printing a row filter, or measuring a partition, waits for a migration.
+			if look, err := s.look(ctx, horizon); fault.SQLState(err) != pgerrcode.LockNotAvailable {
+				return look, err
+			}
+		}
+		pause.For(ctx, wait)
+	}
+}
+
+func (s *Source) look(ctx context.Context, horizon snapshot.Snapshot) (*sequencer.Look, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	found, err := ask(ctx, &s.looks, func(ctx context.Context, conn *pgx.Conn) (*catalog.Catalog, error) {
+		found, err := catalog.Sync(ctx, conn, s.config, s.kafka.OffsetsTopic)
+		if err != nil {
+			return nil, err
+		}
+		return found, found.Measure(ctx, conn, s.leaves)
+	})
+	if err != nil {
+		return nil, err
+	}
+	topics, err := kafka.EnsureTopics(ctx, s.admin, s.topicSpecs(found))
+	if err != nil {
+		return nil, err
+	}
+	known := maps.Clone(*s.topics.Load())
+	maps.Copy(known, topics)
+	s.topics.Store(&known)
+	s.serial++
+	return &sequencer.Look{Catalog: found, Serial: s.serial, Horizon: horizon, Topics: topics}, nil
+}
+
+// topicSpecs lists the topics of the published tables. The first look adds those of
+// the stored ones, whose last changes the stream may still bring.
+func (s *Source) topicSpecs(found *catalog.Catalog) []kafka.TopicSpec {
+	specs := map[string]kafka.TopicSpec{}
+	for _, t := range s.stored {
+		if s.serial == 0 && !t.Idle && s.config.Selects(t.Name) {
+			specs[t.Topic] = sequencer.TopicSpec(s.config, t.Topic, len(t.Key) > 0)
+		}
+	}
+	for _, def := range found.Tables {
+		if def.Problem == nil && def.Membership != "" {
+			topic := record.Topic(s.config, def.Name)
+			specs[topic] = sequencer.TopicSpec(s.config, topic, sequencer.KeyFor(def, s.stored[def.Name]) != nil)
+		}
+	}
+	return slices.Collect(maps.Values(specs))
+}
