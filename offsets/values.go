@@ -44,6 +44,8 @@ type Table struct {
 	Partitions int32    `json:"partitions,omitempty"`
 	// Settings is a fingerprint of the settings that shape the records.
 	Settings string `json:"settings,omitempty"`
+	// KeyForm is a hash of the schema that keys are framed with, or 0 for none.
+	KeyForm uint32 `json:"key_form,omitempty"`
 	// Catalog is the zero value to take the table as it is found.
 	Catalog Fingerprint `json:"catalog,omitzero"`
 

@@ -104,10 +104,11 @@ func (w *Window) Contended() bool {
 	return slices.ContainsFunc(w.sent, func(c sentChange) bool { return c.conflicts })
 }
 
-// Replay returns the kept records that the horizon misses, in order.
+// Replay hands over the kept records that the horizon misses, in order.
 func (w *Window) Replay() (records []*kgo.Record) {
 	for _, c := range w.sent {
 		records = append(records, c.record)
 	}
+	w.sent, w.size = nil, 0
 	return records
 }

@@ -63,6 +63,7 @@ the command line or in the configuration.`,
 	))
 
 	root.AddCommand(
+		runCommand(a),
 		statusCommand(a),
 		backfillCommand(a),
 		pauseCommand(a),

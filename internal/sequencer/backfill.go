@@ -97,7 +97,7 @@ func (s *Sequencer) startJob(ctx context.Context) (err error) {
 }
 
 func (s *Sequencer) startTable(ctx context.Context, t *table, entry offsets.Entry) error {
-	encoder, err := s.encoder(ctx, t)
+	encoder, err := s.encoder(ctx, t, t.stored.Topic)
 	if err != nil {
 		return err
 	}

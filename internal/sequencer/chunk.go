@@ -98,7 +98,21 @@ func (s *Sequencer) emitStart() error {
 	}
 	b.voided, b.table.stored.Copied = true, false
 	s.save(b.table)
-	return s.emitTruncate(b.table, b.encoder, s.ownEvent())
+	if err := s.emitTruncate(b.table, b.encoder, s.ownEvent()); err != nil {
+		return err
+	}
+	// Inserts need not wait for the rows, and so stay ahead of those that stream next.
+	if !b.holding {
+		s.replay()
+	}
+	return nil
+}
+
+// replay sends again the changes that the t has voided and the read cannot see.
+func (s *Sequencer) replay() {
+	for _, r := range s.backfill.window.Replay() {
+		s.out.put(r)
+	}
 }
 
 // emitRows emits the rows that no change has overtaken, and the token that follows them.
@@ -161,9 +175,7 @@ func (s *Sequencer) emitGhosts(chunk *snapshot.Chunk) error {
 
 func (s *Sequencer) finishTable() error {
 	b, t := &s.backfill, s.backfill.table
-	for _, r := range b.window.Replay() {
-		s.out.put(r)
-	}
+	s.replay()
 	if b.job.Repair {
 		s.Log.Info("repair finished", "table", t.stored.Name)
 	} else {

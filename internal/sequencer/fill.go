@@ -31,7 +31,7 @@ func (f *fills) clear() { f.rows, f.size = nil, 0 }
 // dropped only for a whole one, and no earlier record of a new key has the value.
 func (s *Sequencer) needsFill(r *relation, m *wal.Message, c *change) bool {
 	return c.partial && r.key != nil &&
-		(s.Config.Records.Toast == config.ToastFill || m.Kind == wal.Insert || c.moved() || r.table.entries > 0)
+		(s.Config.Records.Toast == config.ToastFill || m.Kind == wal.Insert || c.moved() || r.table.entries > 0 || r.encoder.NeedsFill(c.after))
 }
 
 // fill completes the current change, which is of the first message. Where the row

@@ -3,6 +3,7 @@ package sequencer
 import (
 	"cmp"
 	"context"
+	"hash/crc32"
 	"maps"
 	"reflect"
 	"slices"
@@ -152,6 +153,16 @@ func (s *Sequencer) review(ctx context.Context, def *catalog.Table, look *Look) 
 	s.tables.writers[topic.Name] = t
 	reshaped := t.def != nil && t.def.Shape != def.Shape
 	t.def, t.key, t.maxBytes = def, key, topic.MaxBytes
+	if !reflect.DeepEqual(t.stored, next) { // a key's schema can change with any of it
+		encoder, err := s.encoder(ctx, t, next.Topic)
+		if err != nil {
+			return err
+		}
+		next.KeyForm = crc32.ChecksumIEEE([]byte(encoder.KeyForm()))
+		if next.KeyForm != t.stored.KeyForm && verdict.need <= report {
+			verdict = renewal{prune, "the schema of its key has changed"}
+		}
+	}
 	if t.entries > 0 {
 		verdict = duringBackfill(verdict, t.stored.Catalog, next.Catalog)
 	}
@@ -192,7 +203,7 @@ func (s *Sequencer) renew(ctx context.Context, t *table, next offsets.Table, r r
 	if r.need != void || !backfills && !recreated {
 		return nil
 	}
-	encoder, err := s.encoder(ctx, t)
+	encoder, err := s.encoder(ctx, t, next.Topic)
 	if err != nil {
 		return err
 	}
@@ -200,8 +211,8 @@ func (s *Sequencer) renew(ctx context.Context, t *table, next offsets.Table, r r
 }
 
 // encoder compiles a table as the catalog has it.
-func (s *Sequencer) encoder(ctx context.Context, t *table) (*record.Encoder, error) {
-	return s.format.Encoder(ctx, record.Table{Name: t.stored.Name, Topic: t.stored.Topic, Columns: t.def.Layout(), Key: t.def.Indexes(t.key)})
+func (s *Sequencer) encoder(ctx context.Context, t *table, topic string) (*record.Encoder, error) {
+	return s.format.Encoder(ctx, record.Table{Name: t.stored.Name, Topic: topic, Columns: t.def.Layout(), Key: t.def.Indexes(t.key)})
 }
 
 // reviewed ends a round of reviews.
