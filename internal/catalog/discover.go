@@ -126,6 +126,9 @@ func (found *Catalog) FirstRunProblem(c *config.Connector) *fault.Halt {
 		if def.Unreadable != nil && c.Backfills(def.Name) {
 			return def.Unreadable
 		}
+		if problem := def.ExclusionProblem(c, nil); problem != nil {
+			return problem
+		}
 	}
 	return nil
 }

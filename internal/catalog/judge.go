@@ -142,7 +142,7 @@ func (p *policy) membershipProblem(t *Table, r *relation) *fault.Halt {
 			Fix("ALTER PUBLICATION %s ADD TABLE %s;", pgx.Identifier{p.config.Postgres.Publication}.Sanitize(), printable(r))
 	case !r.owned:
 		return fault.New(fault.PublicationInvalid, "only the owner of %s can publish it", t.Name).
-			Fix("grant the owner's role to ours, or have the owner create the publication")
+			Fix("GRANT %s TO %s; or have the owner create the publication", escaped(r.owner), escaped(r.role))
 	}
 	return nil
 }
@@ -151,9 +151,9 @@ func unreadable(r *relation) *fault.Halt {
 	switch {
 	case !r.selectable:
 		return fault.New(fault.SnapshotFailed, "the role may not read %s", r.name).
-			Fix("GRANT SELECT ON %s and USAGE on its schema to the role", printable(r))
+			Fix("GRANT USAGE ON SCHEMA %s TO %s; GRANT SELECT ON %s TO %[2]s;", escaped(r.name.Schema), escaped(r.role), printable(r))
 	case r.hiddenRows:
-		return fault.New(fault.SnapshotFailed, "row-level security would hide rows of %s", r.name).Fix("ALTER ROLE ... BYPASSRLS;")
+		return fault.New(fault.SnapshotFailed, "row-level security would hide rows of %s", r.name).Fix("ALTER ROLE %s BYPASSRLS;", escaped(r.role))
 	}
 	return nil
 }

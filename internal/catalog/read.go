@@ -24,6 +24,7 @@ type relation struct {
 	children             []*relation
 
 	owned, selectable, hiddenRows, attached bool
+	role, owner                             string // our role, and the table's owner
 	filter, shape                           string
 	listed                                  []int16 // the publication's column list
 	attributes                              []attribute
@@ -121,7 +122,7 @@ func (d *describer) details(ctx context.Context, major int) error {
 	// ATTACH PARTITION rewrites the catalog row of every user column. In a table
 	// that was created as a partition, some are as old as the system columns'.
 	rows, _ := d.conn.Query(ctx, `
-		SELECT c.oid, pg_has_role(c.relowner, 'USAGE'),
+		SELECT c.oid, current_user, pg_get_userbyid(c.relowner), pg_has_role(c.relowner, 'USAGE'),
 			coalesce(has_table_privilege(c.oid, 'SELECT') AND has_schema_privilege(c.relnamespace, 'USAGE'), true), row_security_active(c.oid),
 			c.relispartition AND NOT EXISTS (
 				SELECT FROM pg_attribute own JOIN pg_attribute system ON system.attrelid = c.oid AND system.attnum = -1
@@ -130,8 +131,9 @@ func (d *describer) details(ctx context.Context, major int) error {
 		FROM unnest($1::oid[], $2::oid[]) chosen(oid, member) JOIN pg_class c ON c.oid = chosen.oid
 		LEFT JOIN pg_publication_rel r ON r.oid = chosen.member`, d.all, members)
 	var got relation
-	_, err := pgx.ForEachRow(rows, []any{&got.oid, &got.owned, &got.selectable, &got.hiddenRows, &got.attached, &got.shape, &got.filter, &got.listed}, func() error {
+	_, err := pgx.ForEachRow(rows, []any{&got.oid, &got.role, &got.owner, &got.owned, &got.selectable, &got.hiddenRows, &got.attached, &got.shape, &got.filter, &got.listed}, func() error {
 		r := d.byOID[got.oid]
+		r.role, r.owner = got.role, got.owner
 		r.owned, r.selectable, r.hiddenRows, r.attached = got.owned, got.selectable, got.hiddenRows, got.attached
 		r.shape, r.filter, r.listed = got.shape, got.filter, got.listed
 		return nil

@@ -8,6 +8,7 @@ import (
 	"github.com/pgsource/pgsource/internal/catalog"
 	"github.com/pgsource/pgsource/internal/fault"
 	"github.com/pgsource/pgsource/internal/kafka"
+	"github.com/pgsource/pgsource/internal/record"
 	"github.com/pgsource/pgsource/offsets"
 )
 
@@ -59,9 +60,8 @@ func compare(old offsets.Table, def *catalog.Table, key catalog.Key, topic kafka
 		r = renewal{prune, "its topic has changed"}
 	case old.TopicID != topic.ID:
 		r = renewal{copyRows, "its topic was deleted"}
-	case old.Partitions != topic.Partitions && len(old.Key) > 0:
-		return old, r, fault.New(fault.PartitionsChanged, "topic %q had %d partitions and now has %d, which moves keys", topic.Name, old.Partitions, topic.Partitions).
-			Fix("run `pgsource recover` to accept it")
+	case PartitionsProblem(old, topic) != nil:
+		return old, r, PartitionsProblem(old, topic)
 	case was.OID != now.OID:
 		r = renewal{void, "it was recreated"}
 	case !slices.Equal(old.Key, next.Key) || was.Key != now.Key:
@@ -111,4 +111,21 @@ func TopicProblem(name config.TableName, keyed bool, topic kafka.Topic) *fault.H
 	}
 	return fault.New(fault.TopicInvalid, "%s has no key, and the compacted topic %q takes no record without one", name, topic.Name).
 		Fix("set the topic's cleanup.policy to delete and its retention.ms to -1")
+}
+
+// PartitionsProblem returns the halt for a topic whose keys have moved since old was stored, or nil.
+func PartitionsProblem(old offsets.Table, topic kafka.Topic) *fault.Halt {
+	if old.Topic != topic.Name || old.TopicID != topic.ID || old.Partitions == topic.Partitions || len(old.Key) == 0 {
+		return nil
+	}
+	return fault.New(fault.PartitionsChanged, "topic %q had %d partitions and now has %d, which moves keys", topic.Name, old.Partitions, topic.Partitions).
+		Fix("run `pgsource recover` to accept it")
+}
+
+// ExclusionProblem is catalog.Table.ExclusionProblem, given what is stored under the table's name.
+func ExclusionProblem(c *config.Connector, def *catalog.Table, stored offsets.Table) *fault.Halt {
+	if stored.Idle || stored.Topic == "" || stored.Settings != record.Settings(c, def.Name) {
+		return def.ExclusionProblem(c, nil)
+	}
+	return def.ExclusionProblem(c, &stored.Catalog)
 }

@@ -42,6 +42,10 @@ func (r *relation) locate(key []string, partitioned bool) (indexes []int, ok boo
 	return indexes, len(key) > 0 || r.Full || anyColumn
 }
 
+func (r *relation) lacks(column string) bool {
+	return !slices.ContainsFunc(r.Columns, func(c wal.Column) bool { return c.Name == column })
+}
+
 func (r *relation) fits(t *table) bool {
 	_, ok := r.locate(t.stored.Key, t.stored.Catalog.Partitioned)
 	return ok
@@ -80,13 +84,14 @@ func (s *Sequencer) bind(ctx context.Context, oid uint32) (*relation, error) {
 }
 
 // examine brings a table up to date at once if the stream shows, ahead of any look,
-// that it is new, renamed or keyed anew.
+// that it is new, renamed or keyed anew, or that an excluded column may have a new name.
 func (s *Sequencer) examine(ctx context.Context, r *relation) error {
 	t := s.tables.routes[r.OID]
 	renamed := t != nil && t.stored.Catalog.OID == r.OID && t.stored.Name != r.name()
 	rekeyed := t != nil && !r.fits(t)
 	arrived := t == nil && (s.Config.Selects(r.name()) || s.tables.latest.leavesStream)
-	if !renamed && !rekeyed && !arrived {
+	exposed := t != nil && slices.ContainsFunc(s.Config.Overrides[t.stored.Name].ExcludeColumns, r.lacks)
+	if !renamed && !rekeyed && !arrived && !exposed {
 		return nil
 	}
 	if err := s.catchUp(ctx); err != nil {

@@ -179,7 +179,7 @@ func (s *Sequencer) problem(t *table, def *catalog.Table, key catalog.Key, look 
 	case def.Unreadable != nil && t.stored.Idle && s.Config.Backfills(def.Name):
 		return def.Unreadable
 	}
-	return TopicProblem(def.Name, key != nil, look.Topics[record.Topic(s.Config, def.Name)])
+	return cmp.Or(ExclusionProblem(s.Config, def, t.stored), TopicProblem(def.Name, key != nil, look.Topics[record.Topic(s.Config, def.Name)]))
 }
 
 // renew stores a table's next state, and does what its topic needs to equal it again.

@@ -126,7 +126,7 @@ func (s *Source) look(ctx context.Context, horizon snapshot.Snapshot) (*sequence
 	if err != nil {
 		return nil, err
 	}
-	topics, err := kafka.EnsureTopics(ctx, s.admin, s.topicSpecs(found))
+	topics, err := s.ensureTopics(ctx, found)
 	if err != nil {
 		return nil, err
 	}
@@ -135,6 +135,29 @@ func (s *Source) look(ctx context.Context, horizon snapshot.Snapshot) (*sequence
 	s.topics.Store(&known)
 	s.serial++
 	return &sequencer.Look{Catalog: found, Serial: s.serial, Horizon: horizon, Topics: topics}, nil
+}
+
+// ensureTopics returns the topics of a look. If Kafka refuses that of a table which
+// joins a working connector, that becomes the table's Problem, and the others go on.
+func (s *Source) ensureTopics(ctx context.Context, found *catalog.Catalog) (map[string]kafka.Topic, error) {
+	topics, err := kafka.EnsureTopics(ctx, s.admin, s.topicSpecs(found))
+	if firstRun := len(s.stored) == 0 && s.serial == 0; fault.As(err) == nil || firstRun {
+		return topics, err
+	}
+	for _, def := range found.Tables {
+		topic := record.Topic(s.config, def.Name)
+		stored, known := s.stored[def.Name]
+		if def.Problem != nil || def.Membership == "" || known && !stored.Idle || s.MaxBytes(topic) > 0 {
+			continue
+		}
+		spec := sequencer.TopicSpec(s.config, topic, sequencer.KeyFor(def, stored) != nil)
+		if _, err := kafka.EnsureTopics(ctx, s.admin, []kafka.TopicSpec{spec}); fault.As(err) != nil {
+			def.Problem = fault.As(err)
+		} else if err != nil {
+			return nil, err
+		}
+	}
+	return kafka.EnsureTopics(ctx, s.admin, s.topicSpecs(found))
 }
 
 // topicSpecs lists the topics of the published tables. The first look adds those of
