@@ -28,17 +28,12 @@ type target struct {
 	next      map[int32]int64 // where the offsets topic was read to
 }
 
-// target insists on --connector when the file has several.
-func (a *app) target(ctx context.Context) (*target, error) {
-	file, err := a.load()
-	if err != nil {
+func (a *app) target(ctx context.Context) (t *target, err error) {
+	t = new(target)
+	if t.kafka, t.connector, err = a.loadOne(); err != nil {
 		return nil, err
 	}
-	if len(file.Connectors) > 1 {
-		return nil, usagef("%s has several connectors: choose one of %s with --connector", a.path, strings.Join(connectorNames(file), ", "))
-	}
-	t := &target{kafka: file.Kafka, connector: file.Connectors[0]}
-	if t.store, err = offsets.NewStore(file.Kafka, t.connector.Name); err != nil {
+	if t.store, err = offsets.NewStore(t.kafka, t.connector.Name); err != nil {
 		return nil, err
 	}
 	ledger, next, err := t.store.Read(ctx)

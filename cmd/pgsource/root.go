@@ -64,10 +64,12 @@ the command line or in the configuration.`,
 
 	root.AddCommand(
 		runCommand(a),
+		checkCommand(a),
 		statusCommand(a),
 		backfillCommand(a),
 		pauseCommand(a),
 		resumeCommand(a),
+		teardownCommand(a),
 		validateCommand(a),
 		versionCommand(a),
 	)
@@ -119,6 +121,18 @@ func (a *app) load() (*config.File, error) {
 		}
 	}
 	return nil, usagef("%s has no connector %q; it has %s", a.path, a.connector, strings.Join(connectorNames(file), ", "))
+}
+
+// loadOne is load for a command that changes a connector, and so must be told which.
+func (a *app) loadOne() (config.Kafka, *config.Connector, error) {
+	file, err := a.load()
+	if err != nil {
+		return config.Kafka{}, nil, err
+	}
+	if len(file.Connectors) > 1 {
+		return config.Kafka{}, nil, usagef("%s has several connectors: choose one of %s with --connector", a.path, strings.Join(connectorNames(file), ", "))
+	}
+	return file.Kafka, file.Connectors[0], nil
 }
 
 func connectorNames(file *config.File) []string {

@@ -132,13 +132,3 @@ func mechanism(cfg *config.SASL) sasl.Mechanism {
 		return plain.Auth{User: auth.User, Pass: auth.Pass}, err
 	})
 }
-
-// pause waits for d, or returns why ctx ended.
-func pause(ctx context.Context, d time.Duration) error {
-	select {
-	case <-time.After(d):
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
-	}
-}

@@ -12,6 +12,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/pgsource/pgsource/config"
+	"github.com/pgsource/pgsource/internal/pause"
 )
 
 const (
@@ -94,30 +95,34 @@ func Fence(ctx context.Context, cfg config.Kafka, txnID string, maxBytes func(to
 	if err != nil {
 		return nil, err
 	}
-	if err := initProducerID(ctx, cl); err != nil {
+	err = withCoordinator(ctx, cl, func(ctx context.Context) error {
+		id, _, err := cl.ProducerID(ctx)
+		if err == nil && id < 0 {
+			return kerr.UnsupportedVersion
+		}
+		return err
+	})
+	if err != nil {
 		cl.Close()
 		return nil, failed(err, "take over transactional id %s", txnID)
 	}
 	return &Producer{cl: cl}, nil
 }
 
-// initProducerID outwaits a coordinator that is being created or is loading.
-func initProducerID(ctx context.Context, cl *kgo.Client) error {
+// withCoordinator outwaits a transaction coordinator that is being created or is loading.
+func withCoordinator(ctx context.Context, cl *kgo.Client, ask func(context.Context) error) error {
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
 	if err := reach(ctx, cl); err != nil {
 		return err
 	}
-	for {
-		id, _, err := cl.ProducerID(ctx)
-		if err == nil && id < 0 {
-			return kerr.UnsupportedVersion
-		}
+	for start := time.Now(); ; {
+		err := ask(ctx)
 		if !kerr.IsRetriable(err) {
 			return err
 		}
-		if deadline, _ := ctx.Deadline(); time.Until(deadline) < patience/2 || pause(ctx, 100*time.Millisecond) != nil {
-			return fmt.Errorf("%w (it stays so if there are fewer brokers than transaction.state.log.replication.factor)", err)
+		if time.Since(start) > patience/2 || !pause.For(ctx, 100*time.Millisecond) {
+			return fmt.Errorf("%w (it stays so while there are fewer brokers than transaction.state.log.replication.factor)", err)
 		}
 	}
 }

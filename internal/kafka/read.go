@@ -11,6 +11,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/pgsource/pgsource/config"
+	"github.com/pgsource/pgsource/internal/pause"
 )
 
 const (
@@ -70,7 +71,8 @@ func Follow(ctx context.Context, cfg config.Kafka, topic string, from map[int32]
 				return err
 			}
 		}
-		err = pause(ctx, followInterval)
+		pause.For(ctx, followInterval)
+		err = ctx.Err()
 	}
 	return err
 }
@@ -93,7 +95,7 @@ func open(ctx context.Context, cl *kgo.Client, topic string, from map[int32]int6
 	defer cancel()
 	for tries := 4; ; tries++ {
 		cursors, err := locate(ctx, cl, topic, from)
-		if !kerr.IsRetriable(err) || pause(ctx, backoff(tries)) != nil {
+		if !kerr.IsRetriable(err) || !pause.For(ctx, backoff(tries)) {
 			return cursors, err
 		}
 	}

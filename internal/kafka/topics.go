@@ -13,6 +13,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/pgsource/pgsource/internal/pause"
 )
 
 // topicsPerRequest keeps a request well below the controller's limit of 10,000
@@ -198,8 +200,8 @@ func await(ctx context.Context, cl *kgo.Client, names []string, into map[string]
 		if time.Now().After(deadline) {
 			return fmt.Errorf("topic %s was created, but the brokers do not show it yet", names[0])
 		}
-		if err := pause(ctx, backoff(tries)); err != nil {
-			return err
+		if !pause.For(ctx, backoff(tries)) {
+			return ctx.Err()
 		}
 	}
 }

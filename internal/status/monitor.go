@@ -11,6 +11,7 @@ import (
 
 	"github.com/pgsource/pgsource/config"
 	"github.com/pgsource/pgsource/internal/kafka"
+	"github.com/pgsource/pgsource/internal/pause"
 	"github.com/pgsource/pgsource/internal/pg"
 	"github.com/pgsource/pgsource/offsets"
 	"github.com/pgsource/pgsource/wal"
@@ -88,12 +89,7 @@ func (m *Monitor) Settled(ctx context.Context) []Report {
 		for _, r := range reports {
 			doubtful = doubtful || r.State == Running && r.LagBytes != nil && (r.LagSeconds == nil || *r.LagSeconds > settleTime.Seconds())
 		}
-		if !doubtful || time.Since(start) > settleTime {
-			return reports
-		}
-		select {
-		case <-time.After(250 * time.Millisecond):
-		case <-ctx.Done():
+		if !doubtful || time.Since(start) > settleTime || !pause.For(ctx, 250*time.Millisecond) {
 			return reports
 		}
 	}

@@ -1,0 +1,69 @@
+package main
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/spf13/cobra"
+
+	"github.com/pgsource/pgsource/internal/report"
+	"github.com/pgsource/pgsource/internal/teardown"
+)
+
+func teardownCommand(a *app) *cobra.Command {
+	var yes bool
+	cmd := &cobra.Command{
+		Use:   "teardown",
+		Short: "Remove a connector's slot, publication and offsets",
+		Long: `Show what a connector has left on the servers, and with --yes remove it: the slot,
+the publication if pgsource created it, and the stored offsets. Data topics stay.
+It refuses while the connector runs. A later run starts over with a backfill.`,
+		Example: `  pgsource teardown
+  pgsource teardown --connector shop --yes`,
+		Args: cobra.NoArgs,
+		RunE: action(func(ctx context.Context, _ []string) error { return a.teardown(ctx, yes) }),
+	}
+	cmd.Flags().BoolVar(&yes, "yes", false, "remove what is shown")
+	return cmd
+}
+
+type teardownReport struct {
+	Connector string `json:"connector"`
+	teardown.Plan
+	Removed bool `json:"removed"`
+}
+
+func (a *app) teardown(ctx context.Context, yes bool) error {
+	kafka, c, err := a.loadOne()
+	if err != nil {
+		return err
+	}
+	plan, err := teardown.Run(ctx, kafka, c, yes)
+	switch {
+	case err != nil:
+		return err
+	case a.json:
+		return a.printJSON(teardownReport{c.Name, plan, yes})
+	case plan == teardown.Plan{}:
+		_, err = fmt.Fprintf(a.stdout, "%s: nothing to remove\n", c.Name)
+		return err
+	}
+	var rows [][]string
+	if plan.Slot != "" {
+		rows = append(rows, []string{"slot", plan.Slot})
+	}
+	if plan.Publication != "" {
+		rows = append(rows, []string{"publication", plan.Publication})
+	}
+	if plan.OffsetRecords > 0 {
+		rows = append(rows, []string{"offsets", report.Count(plan.OffsetRecords, "key") + " in topic " + kafka.OffsetsTopic})
+	}
+	heading, closing := "would remove", "Data topics stay. Add --yes to go ahead."
+	if yes {
+		heading, closing = "removed", "Data topics stay."
+	}
+	fmt.Fprintf(a.stdout, "%s: %s\n", c.Name, heading)
+	report.Table(a.stdout, rows)
+	_, err = fmt.Fprintln(a.stdout, closing)
+	return err
+}

@@ -1,0 +1,117 @@
+package check
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/pgsource/pgsource/internal/fault"
+	"github.com/pgsource/pgsource/internal/pg"
+	"github.com/pgsource/pgsource/offsets"
+	"github.com/pgsource/pgsource/wal"
+)
+
+// server is what the settings and the role allow.
+type server struct {
+	role, database        string // as SQL
+	replicates, mayCreate bool
+	slots, maxSlots       int
+	senders, maxSenders   int
+	unboundedWAL, proxied bool
+}
+
+// On Amazon RDS, a role replicates by membership of rds_replication.
+const serverSQL = `
+	SELECT quote_ident(current_user), quote_ident(current_database()),
+		rolsuper OR rolreplication OR coalesce(pg_has_role(to_regrole('rds_replication'), 'MEMBER'), false),
+		has_database_privilege(current_database(), 'CREATE'),
+		(SELECT count(*) FROM pg_replication_slots), current_setting('max_replication_slots')::int,
+		(SELECT count(*) FROM pg_stat_replication), current_setting('max_wal_senders')::int,
+		current_setting('max_slot_wal_keep_size') = '-1', pg_backend_pid() <> $1::bigint
+	FROM pg_roles WHERE rolname = current_user`
+
+func (c *checker) checkSource(ctx context.Context) {
+	conn, err := pg.Connect(ctx, c.connector)
+	if !c.reached(err, "check that PostgreSQL runs, and the host and port in postgres.url") {
+		return
+	}
+	defer pg.Close(conn)
+	var s server
+	err = conn.QueryRow(ctx, serverSQL, int64(conn.PgConn().PID())).Scan(&s.role, &s.database, &s.replicates, &s.mayCreate,
+		&s.slots, &s.maxSlots, &s.senders, &s.maxSenders, &s.unboundedWAL, &s.proxied)
+	if err != nil {
+		c.passes(fmt.Errorf("read server settings: %w", err))
+		return
+	}
+	c.passes(wal.CheckServer(ctx, conn))
+	c.passes(wal.CheckAsynchronous(ctx, conn))
+	if s.unboundedWAL {
+		c.warn("ALTER SYSTEM SET max_slot_wal_keep_size = '50GB'; SELECT pg_reload_conf(); with a size that the disk can spare",
+			"max_slot_wal_keep_size is unbounded, so the slot of a stopped connector can fill the server's disk")
+	}
+	flushed, err := wal.Flushed(ctx, conn)
+	if err != nil { // as on a standby, which has been reported
+		c.passesOrFailed(err)
+		return
+	}
+	c.checkSlot(ctx, conn, s, flushed)
+	c.checkTables(ctx, conn, s)
+}
+
+// passesOrFailed notes an error only if no earlier one explains it.
+func (c *checker) passesOrFailed(err error) {
+	if len(c.Errors) == 0 {
+		c.passes(err)
+	}
+}
+
+func (c *checker) checkSlot(ctx context.Context, conn *pgx.Conn, s server, flushed wal.LSN) {
+	slot, err := wal.ReadSlot(ctx, conn, c.connector.Postgres.Slot)
+	if !c.passes(err) {
+		return
+	}
+	if slot == nil && s.slots >= s.maxSlots {
+		c.fail(fault.New(fault.SourceUnsuitable, "no replication slot is free: %d of %d are in use", s.slots, s.maxSlots).
+			Fix("ALTER SYSTEM SET max_replication_slots = %d; then restart PostgreSQL", s.maxSlots+10))
+	}
+	running := slot != nil && slot.Holder != 0
+	source, identified := c.identify(ctx, s, running)
+
+	var position *offsets.Position
+	if c.stored != nil && c.stored.Position != nil {
+		position = new(*c.stored.Position)
+		if !identified {
+			source = position.Source
+		}
+		if running { // and so has moved the slot since its offsets were read
+			position.LSN = min(max(position.LSN, slot.Confirmed), flushed)
+			slot.Confirmed = min(slot.Confirmed, position.LSN)
+		}
+	}
+	c.fail(position.ResumeProblem(offsets.Server{Source: source, Flushed: flushed, Slot: slot}, c.connector.Postgres))
+}
+
+// identify tries a replication connection, unless it is known to fail.
+func (c *checker) identify(ctx context.Context, s server, running bool) (source wal.Source, ok bool) {
+	if !s.replicates {
+		c.fail(fault.New(fault.AccessDenied, "role %s may not replicate", s.role).Fix("ALTER ROLE %s REPLICATION;", s.role))
+	}
+	if s.senders >= s.maxSenders && !running {
+		c.fail(fault.New(fault.SourceUnsuitable, "no WAL sender is free: %d of %d are in use", s.senders, s.maxSenders).
+			Fix("ALTER SYSTEM SET max_wal_senders = %d; then restart PostgreSQL", s.maxSenders+10))
+	}
+	if !s.replicates || s.senders >= s.maxSenders {
+		return source, false
+	}
+	conn, err := pg.ConnectReplication(ctx, c.connector)
+	if err == nil {
+		defer pg.Close(conn)
+		source, err = wal.Identify(ctx, conn)
+	}
+	if err != nil && s.proxied && !errors.Is(err, ctx.Err()) {
+		err = pg.Pooled("a pooler or proxy is in the way, and a replication connection does not get through: " + err.Error())
+	}
+	return source, c.passes(err)
+}

@@ -1,0 +1,108 @@
+package check
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/pgsource/pgsource/config"
+	"github.com/pgsource/pgsource/internal/catalog"
+	"github.com/pgsource/pgsource/internal/fault"
+	"github.com/pgsource/pgsource/internal/record"
+	"github.com/pgsource/pgsource/internal/sequencer"
+	"github.com/pgsource/pgsource/offsets"
+)
+
+// carried is a table that would have a topic.
+type carried struct {
+	name   config.TableName
+	topic  string
+	keyed  bool
+	stored offsets.Table
+}
+
+func (c *checker) checkTables(ctx context.Context, conn *pgx.Conn, s server) {
+	found, err := catalog.Discover(ctx, conn, c.connector, c.kafka.OffsetsTopic)
+	if !c.passes(err) {
+		return
+	}
+	c.checkPublication(ctx, conn, s, found)
+	for _, def := range found.Tables {
+		c.checkTable(def)
+	}
+	c.checkNames(found.Tables)
+}
+
+func (c *checker) checkPublication(ctx context.Context, conn *pgx.Conn, s server, found *catalog.Catalog) {
+	name, manages := c.connector.Postgres.Publication, catalog.Manages(c.connector)
+	c.fail(found.Problem(c.connector, c.stored == nil || c.stored.Position == nil))
+	switch p := found.Publication; {
+	case p == nil && manages && !s.mayCreate:
+		c.fail(fault.New(fault.PublicationInvalid, "role %s may not create a publication", s.role).
+			Fix("GRANT CREATE ON DATABASE %s TO %s; or create publication %q yourself", s.database, s.role, name))
+	case p == nil:
+	case !p.Truncates && c.connector.Records.Truncate != config.TruncateSkip:
+		c.warn(fmt.Sprintf("ALTER PUBLICATION %s SET (publish = 'insert, update, delete, truncate');", pgx.Identifier{name}.Sanitize()),
+			"publication %q leaves out TRUNCATE, so one would leave its rows in the topic", name)
+	case p.Ours && manages:
+		var owned bool
+		err := conn.QueryRow(ctx, `SELECT pg_has_role(pubowner, 'USAGE') FROM pg_publication WHERE oid = $1`, p.OID).Scan(&owned)
+		if c.passes(err) && !owned {
+			c.fail(fault.New(fault.PublicationInvalid, "role %s does not own publication %q, so it cannot keep it in step with tables", s.role, name).
+				Fix("ALTER PUBLICATION %s OWNER TO %s;", pgx.Identifier{name}.Sanitize(), s.role))
+		}
+	}
+}
+
+func (c *checker) checkTable(def *catalog.Table) {
+	if c.fail(def.Problem); def.OID == 0 {
+		return
+	}
+	var stored offsets.Table
+	if c.stored != nil {
+		stored = c.stored.Tables[def.Name]
+	}
+	c.fail(sequencer.ExclusionProblem(c.connector, def, stored))
+	key := sequencer.KeyFor(def, stored)
+	t := Table{Name: def.Name.String(), Key: append([]string{}, key.Names()...), Topic: record.Topic(c.connector, def.Name), EstimatedRows: def.Estimate}
+	switch {
+	case !c.connector.Backfills(def.Name):
+		t.Backfill = "on request"
+	case key == nil:
+		t.Backfill = "whole"
+	default:
+		t.Backfill = "chunked"
+	}
+	if h := def.Unreadable; h != nil && !c.connector.Backfills(def.Name) {
+		c.warn(h.Remedy, "%s, so a backfill or the filling of a TOAST value would fail", h.Detail)
+	} else {
+		c.fail(h)
+	}
+	if stored.NeedsBackfill != "" && !stored.Idle {
+		c.warn("run `pgsource backfill` on it", "the topic of %s no longer equals the table: %s", def.Name, stored.NeedsBackfill)
+	}
+	c.Tables = append(c.Tables, t)
+	c.carried = append(c.carried, carried{def.Name, t.Topic, key != nil, stored})
+}
+
+// checkNames warns of names in the file that are likely to be misspelled.
+func (c *checker) checkNames(tables []*catalog.Table) {
+	matches := func(p config.Pattern) bool {
+		return slices.ContainsFunc(tables, func(t *catalog.Table) bool { return p.Match(t.Name) })
+	}
+	for _, p := range c.connector.Tables {
+		if p.Name == (config.TableName{}) && !matches(p) {
+			c.warn("check its spelling and case, and the database in postgres.url", "%s in tables takes in no table yet", p)
+		}
+	}
+	byText := func(a, b config.TableName) int { return strings.Compare(a.String(), b.String()) }
+	for _, name := range slices.SortedFunc(maps.Keys(c.connector.Overrides), byText) {
+		if !matches(config.Pattern{Name: name}) {
+			c.warn("check its spelling and case", "the table block for %s applies to no table that is carried", name)
+		}
+	}
+}
