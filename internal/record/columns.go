@@ -40,7 +40,7 @@ func (e *Encoder) planColumns(name string, indexes []int, isKey bool) (columns, 
 		source := e.table.Columns[i]
 		source.NotNull = source.NotNull || isKey
 		c := column{index: i, Codec: e.mapping.Codec(source), name: source.Name, quoted: value.Quote(source.Name), field: source.Name}
-		c.Schema.Optional = !source.NotNull
+		c.Schema.Optional = !isKey && (c.Schema.Optional || !source.NotNull)
 		lead := w.Label(source.Name, false)
 		c.label, c.null, c.unchanged = lead, lead+w.Null(), lead+w.Null()
 		if !isKey {

@@ -74,10 +74,8 @@ func (f *Format) Encoder(ctx context.Context, t Table) (_ *Encoder, err error) {
 	return e, nil
 }
 
-// namespace is that of the table's schemas, whatever its topic.
-func (e *Encoder) namespace() string {
-	return e.format.connector.Topics.Prefix + "." + e.table.Name.Schema + "." + e.table.Name.Table
-}
+// namespace is that of the table's schemas, even if it is routed to another topic.
+func (e *Encoder) namespace() string { return derivedTopic(e.format.connector, e.table.Name) }
 
 func (e *Encoder) planKey(ctx context.Context) (err error) {
 	if len(e.table.Key) == 0 {
@@ -109,7 +107,7 @@ func (e *Encoder) planValue(ctx context.Context) (err error) {
 	f := e.format
 	whole := func(rows schema.Type) schema.Type {
 		if f.Flat {
-			return rows.OrNull()
+			return rows
 		}
 		return e.envelope(rows, streamed).typ
 	}

@@ -100,7 +100,7 @@ func TestRecords(t *testing.T) {
 		"a NULL from before NOT NULL": {
 			encoding: config.Encoding{Debezium: true, Flat: true, ValueSchemas: true}, event: change(Create, nil, tuple("7", "<null>", "😀")),
 			want: `{"id":7} {"schema":{"type":"struct","fields":[{"type":"int32","optional":true,"field":"id"},{"type":"string","optional":true,"field":"a"},` +
-				`{"type":"string","optional":true,"field":"b"}],"optional":true,"name":"shop.public.items.Value"},` +
+				`{"type":"string","optional":true,"field":"b"}],"optional":false,"name":"shop.public.items.Value"},` +
 				`"payload":{"id":7,"a":null,"b":"\uD83D\uDE00"}} pgsource.op=c` + position,
 		},
 	} {

@@ -104,6 +104,10 @@ func Topic(c *config.Connector, name config.TableName) string {
 	if topic := c.Overrides[name].Topic; topic != "" {
 		return topic
 	}
+	return derivedTopic(c, name)
+}
+
+func derivedTopic(c *config.Connector, name config.TableName) string {
 	var topic []byte
 	for _, unit := range utf16.Encode([]rune(c.Topics.Prefix + "." + name.Schema + "." + name.Table)) {
 		if !isWordByte(rune(unit)) && unit != '.' && unit != '-' {

@@ -12,7 +12,6 @@ import (
 // AvroConverter rebuilds the Connect schema.
 func (t Type) Avro(connect bool) string {
 	w := avroWriter{connect: connect, defined: map[string]bool{}}
-	t.Optional = false // a null record is a tombstone, which has no schema
 	return string(w.write(t))
 }
 

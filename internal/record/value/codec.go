@@ -2,6 +2,7 @@ package value
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/hex"
 	"encoding/json"
 	"errors"
@@ -31,6 +32,8 @@ type Codec struct {
 	Decode func(encoded []byte) (string, error)
 	// Zero is the text of the value that stands in where one is required.
 	Zero string
+	// filler, if set, is written for Zero.
+	filler string
 	// Unavailable is the encoded placeholder, or "" if the type can have none.
 	Unavailable string
 }
@@ -64,7 +67,7 @@ var decodeBool = decoded(func(b bool) (string, error) { return strconv.FormatBoo
 func decodeNumber(encoded []byte) (string, error) { return strings.Trim(string(encoded), `"`), nil }
 
 // Filler returns the encoding of Zero.
-func (c Codec) Filler() string { return c.constant(c.Zero) }
+func (c Codec) Filler() string { return cmp.Or(c.filler, c.constant(c.Zero)) }
 
 // constant returns the encoding of a text that is known to be good.
 func (c Codec) constant(text string) string {

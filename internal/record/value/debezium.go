@@ -33,7 +33,7 @@ func (d Debezium) Codec(column pgtype.Column) Codec {
 	if text, ok := defaultText(column, c); ok {
 		asJSON := Debezium{Wire: Connect, Modes: d.Modes}.codec(column.Underlying())
 		if encoded, err := asJSON.Encode(nil, []byte(text)); err == nil {
-			c.Schema.Default, c.Zero = string(encoded), text
+			c.Schema.Default, c.filler = string(encoded), c.constant(text)
 		}
 	}
 	return c
@@ -108,7 +108,9 @@ func (d Debezium) codec(t *pgtype.Type, modifier int32) Codec {
 	case oid.ByteaOID:
 		return d.binary().bytea()
 	case oid.UUIDOID:
-		return w.uuid(schema.Named(schema.String, dataPackage+"Uuid"))
+		c := w.uuid(schema.Named(schema.String, dataPackage+"Uuid"))
+		c.filler = w.Text("")
+		return c
 	case oid.JSONOID, oid.JSONBOID:
 		return d.named("Json")
 	case oid.XMLOID:
@@ -126,7 +128,9 @@ func (d Debezium) codec(t *pgtype.Type, modifier int32) Codec {
 	case oid.TimestampOID:
 		return d.timestamp(modifier)
 	case oid.TimestamptzOID:
-		return d.isoMoment("ZonedTimestamp", timestamptzLayout, digitsOf(modifier))
+		c := d.isoMoment("ZonedTimestamp", timestamptzLayout, digitsOf(modifier), "-infinity", "infinity")
+		c.filler = w.Text("1970-01-01T00:00:00Z")
+		return c
 	case oid.IntervalOID:
 		return d.interval()
 	case int2VectorOID:
@@ -191,6 +195,9 @@ const placeholderUUID = "b68a35a7-17ad-35b3-af2a-ae46edb4545a"
 func (d Debezium) array(elem *pgtype.Type, modifier int32) Codec {
 	c := d.Wire.list(d.codec(elem, modifier), elem.Delimiter, d.Schemaless)
 	var items []string
+	if elem.OID == oid.ByteaOID && d.Modes.Binary != "" || elem.OID == oid.DateOID && d.Modes.Time == config.TimeISOString {
+		return c
+	}
 	switch elem.OID {
 	case oid.TextOID, oid.VarcharOID, oid.BPCharOID, oid.JSONOID, oid.JSONBOID:
 		items = []string{Placeholder}

@@ -3,6 +3,7 @@ package value
 import (
 	"bytes"
 	"strconv"
+	"strings"
 
 	"github.com/pgsource/pgsource/config"
 	"github.com/pgsource/pgsource/internal/pgtext"
@@ -85,35 +86,48 @@ func (d Debezium) variableDecimal() Codec {
 const connectDecimal = "org.apache.kafka.connect.data.Decimal"
 
 func (d Debezium) numeric(modifier int32) Codec {
-	switch d.Modes.Decimal {
-	case config.DecimalDouble:
-		return d.Wire.floating(schema.Double)
-	case config.DecimalString:
-		c := d.Wire.text(schema.Of(schema.String))
-		c.Zero = "0"
-		return c.converted(func(dst, text []byte) ([]byte, error) {
-			if name, special := respell(text, 0); special {
-				return append(dst, name...), nil
-			}
-			return append(dst, text...), nil
-		}, func(text string) (string, error) {
-			if name, special := respell([]byte(text), 1); special {
-				return name, nil
-			}
-			return text, nil
-		})
+	var precision, scale int
+	if modifier >= 0 {
+		precision, scale = precisionAndScale(modifier)
 	}
-	if modifier < 0 {
-		return d.variableDecimal()
-	}
-	precision, scale := precisionAndScale(modifier)
 	digits := precision
 	if scale < 0 { // Debezium takes the typmod's 11 bits as having no sign
 		digits, scale = digits+2048, scale+2048
 	}
+	switch {
+	case d.Modes.Decimal == config.DecimalDouble:
+		return d.Wire.floating(schema.Double)
+	case d.Modes.Decimal == config.DecimalString:
+		return d.decimalString(scale)
+	case modifier < 0:
+		return d.variableDecimal()
+	}
 	return d.Wire.decimal(schema.Named(schema.Bytes, connectDecimal,
 		schema.Parameter{Name: "scale", Value: strconv.Itoa(scale)},
 		schema.Parameter{Name: "connect.decimal.precision", Value: strconv.Itoa(precision)}), digits, scale)
+}
+
+// decimalString gives at least scale digits after the point.
+func (d Debezium) decimalString(scale int) Codec {
+	c := d.Wire.text(schema.Of(schema.String))
+	c.Zero = "0"
+	zeros := strings.Repeat("0", scale)
+	return c.converted(func(dst, text []byte) ([]byte, error) {
+		if name, special := respell(text, 0); special {
+			return append(dst, name...), nil
+		}
+		_, fraction, hasPoint := bytes.Cut(text, []byte("."))
+		dst, err := number(dst, text)
+		if scale > 0 && !hasPoint {
+			dst = append(dst, '.')
+		}
+		return append(dst, zeros[min(len(fraction), scale):]...), err
+	}, func(text string) (string, error) {
+		if name, special := respell([]byte(text), 1); special {
+			return name, nil
+		}
+		return text, nil
+	})
 }
 
 // money takes the text of the C locale, such as -$1,234.50.

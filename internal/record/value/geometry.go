@@ -44,6 +44,12 @@ func geometrySchema() schema.Type {
 	return t
 }
 
+// zeroShapes are Debezium's fillers.
+var zeroShapes = map[string]string{
+	"point": "(0,0)", "line": "{0,1,0}", "circle": "<(0,0),0>", "lseg": "[(0,0),(1,0)]",
+	"box": "(0,0),(1,1)", "path": "[(0,0),(1,0)]", "polygon": "((0,0),(1,0),(0,1))",
+}
+
 // shaper encodes PostgreSQL's own geometric types.
 type shaper struct {
 	wire    Wire
@@ -62,7 +68,7 @@ func (w Wire) shape(name string) Codec {
 	for _, field := range []string{"y", "b", "c", "radius", "wkb", "srid", "extensions"} {
 		s.labels[field] = w.Label(field, false)
 	}
-	c := Codec{Schema: geometrySchema(), Zero: "(0,0),(0,0)", Decode: func([]byte) (string, error) { return "", errDecode }}
+	c := Codec{Schema: geometrySchema(), Zero: zeroShapes[name], Decode: func([]byte) (string, error) { return "", errDecode }}
 	least, write := 2, s.outline(name)
 	switch name {
 	case "point":
@@ -75,6 +81,11 @@ func (w Wire) shape(name string) Codec {
 	case "box":
 		least = 4
 	}
+	if name == "path" {
+		s.parse([]byte(c.Zero))
+		c.filler = string(s.appendWKB([]byte(s.labels["{wkb"]), s.numbers, wkbLineString, 2)) + s.extensions("type", name)
+	}
+	c.Schema.Optional = name != "point" // in Debezium, even if NOT NULL
 	c.Encode = func(dst, text []byte) ([]byte, error) {
 		if !s.parse(text) || len(s.numbers) < least {
 			return nil, pgtext.ErrSyntax

@@ -126,14 +126,17 @@ func appendClock(dst []byte, micros int64, digits int) []byte {
 }
 
 // isoMoment returns the codec of dates or timestamps in ISO 8601, as Java
-// writes it: 1 BC is the year 0, and a year after 9999 has a plus.
-func (d Debezium) isoMoment(name, layout string, digits int) Codec {
+// writes it: 1 BC is the year 0, and a year after 9999 has a plus. The
+// infinities are written as past and future.
+func (d Debezium) isoMoment(name, layout string, digits int, past, future string) Codec {
 	c := d.Wire.text(schema.Named(schema.String, timePackage+name))
 	c.Zero, c.Unavailable = pgtext.Moment{}.Format(layout), ""
 	return c.converted(func(dst, text []byte) ([]byte, error) {
 		m, err := pgtext.ParseMoment(text)
-		if m.Infinite != 0 {
-			return append(dst, text...), nil
+		if m.Infinite < 0 {
+			return append(dst, past...), nil
+		} else if m.Infinite > 0 {
+			return append(dst, future...), nil
 		}
 		year, month, day := m.Time().Date()
 		if year < 0 {
@@ -148,11 +151,13 @@ func (d Debezium) isoMoment(name, layout string, digits int) Codec {
 		}
 		return append(dst, 'Z'), err
 	}, func(iso string) (string, error) {
-		iso, finite := strings.CutSuffix(iso, "Z")
-		if !finite {
-			return iso, nil
+		switch iso {
+		case past:
+			return "-infinity", nil
+		case future:
+			return "infinity", nil
 		}
-		iso, negative := strings.CutPrefix(strings.TrimPrefix(iso, "+"), "-")
+		iso, negative := strings.CutPrefix(strings.Trim(iso, "+Z"), "-")
 		if iso = strings.Replace(iso, "T", " ", 1); negative {
 			year, rest, _ := strings.Cut(iso, "-")
 			n, _ := strconv.Atoi(year) // a wrong year fails when it is encoded again
@@ -190,7 +195,7 @@ func (d Debezium) date() Codec {
 	ends := infinities{-2147472691, 2146033979}
 	switch d.Modes.Time {
 	case config.TimeISOString:
-		return d.isoMoment("IsoDate", dateLayout, 0)
+		return d.isoMoment("IsoDate", dateLayout, 0, "-5877611-06-22Z", "+5877611-06-21Z")
 	case config.TimeConnect:
 		return d.Wire.days(schema.Named(schema.Int32, connectPackage+"Date").As("date"), ends)
 	default:
@@ -219,7 +224,7 @@ func (d Debezium) timestamp(modifier int32) Codec {
 	}
 	switch mode := d.Modes.Time; {
 	case mode == config.TimeISOString:
-		return d.isoMoment("IsoTimestamp", timestampLayout, -1)
+		return d.isoMoment("IsoTimestamp", timestampLayout, -1, "-292275055-05-16T23:00:00Z", "+292278994-08-16T23:00:00Z")
 	case mode == config.TimeConnect:
 		return since(schema.Named(schema.Int64, connectPackage+"Timestamp").As("timestamp-millis"), time.Millisecond, millis)
 	case mode == config.TimeNanoseconds:
