@@ -10,7 +10,7 @@ GO_TEST := go test -count=1 -parallel=6
 MAJORS ?= 14 15 16 17 18
 RUN ?= .
 
-.PHONY: build lint test test-matrix chaos bounds demo
+.PHONY: build lint test test-matrix test-debezium chaos bounds demo
 
 build:
 	CGO_ENABLED=0 go build -o bin/pgsource ./cmd/pgsource
@@ -33,6 +33,11 @@ test-matrix:
 		echo "PostgreSQL $$major"; \
 		PGSOURCE_TEST_POSTGRES=$$major $(GO_TEST) -timeout=30m -run='$(RUN)' ./internal/e2e; \
 	done
+
+# Every mode of the debezium profile, against the real Debezium.
+test-debezium:
+	@scripts/setup test
+	$(GO_TEST) -timeout=30m -run='Debezium' ./internal/e2e -long
 
 # FAULTS=n sets the length, and SEED=n repeats a schedule.
 chaos:
