@@ -2,12 +2,24 @@
 // which reports every mistake in one pass and fills in the defaults.
 package config
 
+import "time"
+
 // File is one configuration file.
 type File struct {
 	Kafka      Kafka
 	Connectors []*Connector
 	// Listen is the address of the HTTP endpoints, or "" for none.
 	Listen string
+	// Cluster is nil for a process that runs every connector itself.
+	Cluster *Cluster
+}
+
+// Cluster makes a process one worker of several, which share the connectors.
+type Cluster struct {
+	// Group is the Kafka group that the workers join.
+	Group string
+	// SessionTimeout is how long a silent worker keeps its connectors. Default 6 s.
+	SessionTimeout time.Duration
 }
 
 // Kafka says how to reach the brokers.
@@ -64,6 +76,8 @@ type Postgres struct {
 	Publication string
 	// ReadOnly forbids DDL and the nudge.
 	ReadOnly bool
+	// Failover has the slot copied to standbys, and follows a promotion.
+	Failover bool
 }
 
 // Backfill paces the copying of existing rows.

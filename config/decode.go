@@ -8,6 +8,7 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
+	"time"
 )
 
 // minSigningKey is the fewest bytes of a key that cannot be guessed from signed records.
@@ -19,7 +20,7 @@ var (
 )
 
 func decodeFile(b block) *File {
-	file := &File{Kafka: decodeKafka(b.child("kafka")), Listen: decodeHTTP(b.child("http"))}
+	file := &File{Kafka: decodeKafka(b.child("kafka")), Listen: decodeHTTP(b.child("http")), Cluster: decodeCluster(b.child("cluster"))}
 	taken := claims{{kind: "topic", name: file.Kafka.OffsetsTopic}: 0}
 	for _, child := range b.children("connector") {
 		file.Connectors = append(file.Connectors, decodeConnector(child, taken))
@@ -103,6 +104,17 @@ func decodeHTTP(b block) string {
 		b.invalid("listen", `Write host:port, as in "127.0.0.1:9404", or ":9404" for every interface.`)
 	}
 	return listen
+}
+
+func decodeCluster(b block) *Cluster {
+	if b.absent {
+		return nil
+	}
+	b.require("group", `"pgsource"`)
+	return &Cluster{
+		Group:          b.topic("group", ""),
+		SessionTimeout: time.Duration(b.number("session_timeout_seconds", 6, 2, 1800)) * time.Second,
+	}
 }
 
 func splitAddress(address string) (host string, port uint64, ok bool) {

@@ -82,6 +82,7 @@ func decodePostgres(b block, connector string) Postgres {
 		Slot:        b.text("slot", fallback),
 		Publication: b.text("publication", fallback),
 		ReadOnly:    b.flag("read_only", false),
+		Failover:    b.flag("failover", false),
 	}
 	b.require("url", `env("DATABASE_URL")`)
 	if url := current(p.URL); url != "" {

@@ -8,20 +8,21 @@ type shape struct {
 // grammar has every block by its kind; the file itself is "". Each name here
 // has a row in docs/configuration.md.
 var grammar = map[string]shape{
-	"": {blocks: []string{"kafka", "connector", "http"}},
+	"": {blocks: []string{"kafka", "connector", "http", "cluster"}},
 	"kafka": {
 		attributes: []string{"brokers", "offsets_topic", "offsets_signing_key", "compression"},
 		blocks:     []string{"tls", "sasl"},
 	},
-	"tls":  {attributes: []string{"ca", "cert", "key", "server_name"}},
-	"sasl": {attributes: []string{"mechanism", "username", "password"}},
-	"http": {attributes: []string{"listen"}},
+	"tls":     {attributes: []string{"ca", "cert", "key", "server_name"}},
+	"sasl":    {attributes: []string{"mechanism", "username", "password"}},
+	"http":    {attributes: []string{"listen"}},
+	"cluster": {attributes: []string{"group", "session_timeout_seconds"}},
 	"connector": {
 		labels:     []string{"name"},
 		attributes: []string{"tables", "exclude_tables"},
 		blocks:     []string{"postgres", "backfill", "topics", "records", "table"},
 	},
-	"postgres": {attributes: []string{"url", "slot", "publication", "read_only"}},
+	"postgres": {attributes: []string{"url", "slot", "publication", "read_only", "failover"}},
 	"backfill": {attributes: []string{"mode", "chunk_rows", "max_pending_chunks", "max_rows_per_second"}},
 	"topics":   {attributes: []string{"prefix", "partitions", "replication_factor", "config"}},
 	"records": {

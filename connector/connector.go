@@ -35,6 +35,10 @@ type Connector struct {
 	status statusBoard
 	// walsender is the last one that we started, which may outlive its connection.
 	walsender walsender
+	// isOwner is set while Own runs.
+	isOwner func(context.Context) bool
+	// haltStored says that the last halt is in the offsets topic.
+	haltStored bool
 }
 
 // New returns a connector. It does no I/O.
@@ -84,10 +88,12 @@ func (c *Connector) run(ctx context.Context, drain bool) error {
 
 // halt reports a halt, and stores it if the offsets topic was reached.
 func (c *Connector) halt(ctx context.Context, store *offsets.Store, halt *fault.Halt) {
+	c.haltStored = false
 	if store != nil {
 		ctx, cancel := context.WithTimeout(ctx, haltTimeout)
 		defer cancel()
-		if err := kafka.Write(ctx, c.kafka, store.Halt(halt)); err != nil {
+		err := kafka.Write(ctx, c.kafka, store.Halt(halt))
+		if c.haltStored = err == nil; err != nil {
 			c.log.Warn("could not store the halt", "error", err.Error())
 		}
 	}

@@ -130,7 +130,11 @@ func (e *epoch) resume(ctx context.Context, src *source.Source, state *offsets.S
 	if problem := state.Position.ResumeProblem(server, e.config.Postgres); problem != nil {
 		return problem
 	}
-	if state.Position != nil {
+	if p := state.Position; p != nil {
+		if p.Source != server.Source {
+			e.log.Info("following a promotion", "from_timeline", p.Source.Timeline, "to_timeline", server.Source.Timeline)
+			p.Source = server.Source
+		}
 		return nil
 	}
 	state.Position = &offsets.Position{Source: server.Source, Publication: e.config.Postgres.Publication, LSN: server.Slot.Confirmed, Token: state.Token.ID()}

@@ -67,10 +67,22 @@ func (e *epoch) awaitFree(ctx context.Context, conn *pgx.Conn) (*wal.Slot, error
 	var reported uint32
 	for {
 		slot, err := e.readSlot(ctx, conn)
-		if err != nil || slot == nil || !slot.Usable || slot.Holder == 0 {
-			return slot, err
+		if err != nil {
+			return nil, err
 		}
-		if e.walsender == (walsender{e.control.Server, slot.Holder}) {
+		// Asked after the slot was read: however long we freeze from here on, the
+		// holder that we saw is no successor of ours.
+		if e.isOwner != nil && !e.isOwner(ctx) {
+			pause.For(ctx, slotPoll)
+			continue
+		}
+		if slot == nil || !slot.Usable || slot.Holder == 0 {
+			return slot, nil
+		}
+		if e.isOwner != nil && reported != slot.Holder {
+			e.log.Info("taking the slot from its last holder", "slot", e.config.Postgres.Slot, "pid", slot.Holder)
+		}
+		if e.walsender == (walsender{e.control.Server, slot.Holder}) || e.isOwner != nil && reported != slot.Holder {
 			e.walsender = walsender{}
 			if err := wal.Evict(ctx, conn, e.config.Postgres.Slot, slot.Holder); err != nil {
 				return nil, err
@@ -89,7 +101,10 @@ func (e *epoch) takeSlot(ctx context.Context, conn *pgx.Conn, slot *wal.Slot) er
 	if err != nil {
 		return err
 	}
-	if err := e.provide(ctx, conn, replication, slot); err != nil {
+	if err = e.provide(ctx, conn, replication, slot); err == nil && e.config.Postgres.Failover && (slot == nil || !slot.Failover) {
+		err = wal.EnableFailover(ctx, replication, e.config.Postgres.Slot)
+	}
+	if err != nil {
 		pg.Close(replication)
 		return err
 	}
@@ -116,6 +131,9 @@ func (e *epoch) connectReplication(ctx context.Context) (*pgx.Conn, error) {
 	defer cancel()
 	if err = pg.SameServer(ctx, conn, e.control.Server); err == nil {
 		e.server.Source, err = wal.Identify(ctx, conn)
+	}
+	if err == nil && e.config.Postgres.Failover {
+		e.server.Forks, err = wal.Forks(ctx, conn, e.server.Source.Timeline)
 	}
 	if err != nil {
 		pg.Close(conn)

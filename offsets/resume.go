@@ -9,6 +9,8 @@ import (
 // Server is what a position is checked against before a stream resumes from it.
 type Server struct {
 	Source wal.Source
+	// Forks is wal.Forks of the source's timeline. It is read with postgres.failover only.
+	Forks map[int32]wal.LSN
 	// Flushed is the end of the WAL, read after the position was.
 	Flushed wal.LSN
 	// Slot is nil if there is none.
@@ -19,12 +21,19 @@ type Server struct {
 // p, or nil. With no position, any sound slot will do, and so will none.
 func (p *Position) ResumeProblem(server Server, c config.Postgres) *fault.Halt {
 	slot := server.Slot
+	var fork wal.LSN // where the server's history leaves that of p, if it does
+	if p != nil && c.Failover {
+		fork = server.Forks[p.Source.Timeline]
+	}
 	switch {
 	case p != nil && (p.Source.System != server.Source.System || p.Source.Database != server.Source.Database):
 		return SourceChanged("the offsets are of database %q in cluster %s, but this is %q in %s",
 			p.Source.Database, p.Source.System, server.Source.Database, server.Source.System)
-	case p != nil && p.Source.Timeline != server.Source.Timeline:
+	case p != nil && p.Source.Timeline != server.Source.Timeline && fork == 0:
 		return SourceChanged("the offsets are of timeline %d, but the server is on %d", p.Source.Timeline, server.Source.Timeline)
+	case fork != 0 && p.reach() > fork:
+		return SourceChanged("the topics hold the WAL of timeline %d up to %s, but the server was promoted with only that up to %s",
+			p.Source.Timeline, p.reach(), fork)
 	case p != nil && p.LSN > server.Flushed:
 		return SourceChanged("the offsets are at %s, but the server's WAL ends at %s", p.LSN, server.Flushed)
 	case p != nil && slot == nil:
@@ -39,6 +48,14 @@ func (p *Position) ResumeProblem(server Server, c config.Postgres) *fault.Halt {
 		return wal.SlotLost("slot %q is at %s, ahead of the offsets at %s", c.Slot, slot.Confirmed, p.LSN)
 	}
 	return nil
+}
+
+// reach is the end of the WAL that the delivered records depend on.
+func (p *Position) reach() wal.LSN {
+	if p.Changes > 0 { // so they need the commit record that starts at LSN
+		return max(p.LSN+1, p.Seen)
+	}
+	return max(p.LSN, p.Seen)
 }
 
 // SourceChanged returns the halt for a server with another history than the offsets'.

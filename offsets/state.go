@@ -23,6 +23,8 @@ type State struct {
 	Requests []Request
 	// Halt is why the connector last stopped, until it runs again.
 	Halt *fault.Halt
+	// Resumed says that a Resume request came after Halt.
+	Resumed bool
 	// Invalid is set if a record that the connector depends on cannot be read. The
 	// other fields then hold what could be read, and nothing may run from them.
 	Invalid *fault.Halt
@@ -132,10 +134,11 @@ func (s *State) set(k kind, name string, value []byte) bool {
 		decode(k, value, &s.Activity)
 	case kindHalt:
 		if h := new(fault.Halt); decode(k, value, h) {
-			s.Halt = h
+			s.Halt, s.Resumed = h, false
 		}
 	case kindRequest:
-		s.Requests = append(s.Requests, decodeRequest(name, value))
+		r := decodeRequest(name, value)
+		s.Requests, s.Resumed = append(s.Requests, r), s.Resumed || s.Halt != nil && r.Action == Resume
 	}
 	return true
 }

@@ -24,6 +24,8 @@ type Slot struct {
 	Restart LSN
 	// Holder is the pid that uses the slot, or 0.
 	Holder uint32
+	// Failover says that standbys may keep a copy of it.
+	Failover bool
 }
 
 // ReadSlot returns the slot, or nil if there is none.
@@ -32,8 +34,8 @@ func ReadSlot(ctx context.Context, conn *pgx.Conn, name string) (*Slot, error) {
 	err := conn.QueryRow(ctx, `
 		SELECT coalesce(plugin = 'pgoutput' AND database = current_database(), false),
 			coalesce(wal_status = 'lost', false) OR to_jsonb(s) ->> 'invalidation_reason' IS NOT NULL,
-			confirmed_flush_lsn, restart_lsn, coalesce(active_pid, 0)
-		FROM pg_replication_slots s WHERE slot_name = $1`, name).Scan(&s.Usable, &s.Lost, &s.Confirmed, &s.Restart, &s.Holder)
+			confirmed_flush_lsn, restart_lsn, coalesce(active_pid, 0), coalesce(to_jsonb(s) ->> 'failover' = 'true', false)
+		FROM pg_replication_slots s WHERE slot_name = $1`, name).Scan(&s.Usable, &s.Lost, &s.Confirmed, &s.Restart, &s.Holder, &s.Failover)
 	if errors.Is(err, pgx.ErrNoRows) {
 		return nil, nil
 	}

@@ -1,0 +1,84 @@
+package connector
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/pgsource/pgsource/internal/fault"
+	"github.com/pgsource/pgsource/internal/kafka"
+	"github.com/pgsource/pgsource/internal/pause"
+	"github.com/pgsource/pgsource/offsets"
+)
+
+// unstoredHaltRetry spaces the tries after a halt that no request can end, since it
+// never reached the offsets topic.
+const unstoredHaltRetry = 30 * time.Second
+
+// Own is Run for a process that has been chosen to run the connector. It takes the
+// slot from any holder, but only while isOwner, which must ask anew each time, says
+// true. A halt does not end it: it outwaits one, also that of an earlier owner, as
+// AwaitResume does. It returns when ctx ends.
+func (c *Connector) Own(ctx context.Context, isOwner func(context.Context) bool) {
+	c.isOwner = isOwner
+	c.status.enter(Starting, nil)
+	c.retry(ctx, c.fenceLastOwner)
+	for c.AwaitResume(ctx); ctx.Err() == nil; c.AwaitResume(ctx) {
+		_ = c.Run(ctx) // it has reported its halt
+	}
+	c.isOwner = nil
+	c.status.enter(Stopped, nil)
+}
+
+// fenceLastOwner aborts the transaction that a dead owner has left open, which
+// holds up every reader of the offsets topic.
+func (c *Connector) fenceLastOwner(ctx context.Context, store *offsets.Store) error {
+	for !c.isOwner(ctx) {
+		if !pause.For(ctx, slotPoll) {
+			return ctx.Err()
+		}
+	}
+	producer, err := kafka.Fence(ctx, c.kafka, store.TransactionalID(), func(string) int32 { return 0 })
+	if err == nil {
+		producer.Close()
+	}
+	return err
+}
+
+// AwaitResume returns when the connector may run again after a halt: the operator
+// has sent a resume since, or recovered it. It also returns when ctx ends.
+func (c *Connector) AwaitResume(ctx context.Context) {
+	if c.Status().Phase == Halted && !c.haltStored {
+		pause.For(ctx, unstoredHaltRetry)
+	}
+	c.retry(ctx, func(ctx context.Context, store *offsets.Store) error {
+		err := store.AwaitResume(ctx, func(halt *fault.Halt) {
+			if c.Status().Phase != Halted {
+				c.log.Error("still halted: "+halt.Error(), "reason", halt.Reason, "remedy", halt.Remedy)
+				c.status.enter(Halted, halt)
+			}
+		})
+		if errors.Is(err, kafka.ErrNoTopic) {
+			return nil
+		}
+		return err
+	})
+}
+
+// retry repeats a step on the offsets topic until it succeeds or ctx ends.
+func (c *Connector) retry(ctx context.Context, step func(context.Context, *offsets.Store) error) {
+	for backoff := firstBackoff; ctx.Err() == nil; backoff = min(2*backoff, maxBackoff) {
+		store, err := offsets.NewStore(c.kafka, c.config.Name)
+		if err == nil {
+			err = step(ctx, store)
+		}
+		if err == nil || ctx.Err() != nil {
+			return
+		}
+		c.log.Warn("interrupted; retrying", "error", err.Error())
+		if c.Status().Phase != Halted {
+			c.status.enter(Retrying, err)
+		}
+		pause.For(ctx, backoff)
+	}
+}
