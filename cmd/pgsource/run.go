@@ -2,12 +2,14 @@ package main
 
 import (
 	"context"
-	"errors"
 	"sync"
+	"sync/atomic"
 
 	"github.com/spf13/cobra"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/pgsource/pgsource/connector"
+	"github.com/pgsource/pgsource/internal/httpapi"
 )
 
 func runCommand(a *app) *cobra.Command {
@@ -17,7 +19,7 @@ func runCommand(a *app) *cobra.Command {
 		Short: "Backfill and stream the configured tables",
 		Long: `Run every connector in the file until SIGTERM or SIGINT. An outage of PostgreSQL or
 Kafka is retried for as long as it lasts. A connector that halts leaves the others
-running, and the process exits 1 when none is left.`,
+running, and tries again on pgsource resume. The process exits 1 when none is left.`,
 		Example: `  pgsource run
   pgsource run --config shop.hcl --log-format json
   pgsource run --drain`,
@@ -38,18 +40,50 @@ func (a *app) run(ctx context.Context, drain bool) error {
 		connectors[i] = connector.New(file.Kafka, c, a.log)
 	}
 
-	halts := make([]error, len(connectors))
-	var group sync.WaitGroup
-	for i, c := range connectors {
-		work := c.Run
-		if drain {
-			work = c.Drain
+	if file.Listen != "" {
+		stop, err := httpapi.Start(ctx, file, connectors, nil, a.log)
+		if err != nil {
+			return err
 		}
-		group.Go(func() { halts[i] = work(ctx) })
+		defer stop()
 	}
-	group.Wait()
-	if ctx.Err() == nil && errors.Join(halts...) != nil {
+	work := runAll
+	if drain {
+		work = drainAll
+	}
+	if halted := work(ctx, connectors); halted && ctx.Err() == nil {
 		return exitError{code: exitFailed} // each has logged its halt
 	}
 	return nil
+}
+
+// runAll runs the connectors until ctx ends, or until all are halted at once.
+func runAll(ctx context.Context, connectors []*connector.Connector) (halted bool) {
+	ctx, giveUp := context.WithCancel(ctx)
+	defer giveUp()
+	var down atomic.Int64
+	var group sync.WaitGroup
+	for _, c := range connectors {
+		group.Go(func() {
+			for c.Run(ctx) != nil {
+				if down.Add(1) == int64(len(connectors)) {
+					giveUp()
+				}
+				if c.AwaitResume(ctx); ctx.Err() != nil {
+					return
+				}
+				down.Add(-1)
+			}
+		})
+	}
+	group.Wait()
+	return down.Load() > 0
+}
+
+func drainAll(ctx context.Context, connectors []*connector.Connector) (halted bool) {
+	var group errgroup.Group
+	for _, c := range connectors {
+		group.Go(func() error { return c.Drain(ctx) })
+	}
+	return group.Wait() != nil
 }

@@ -2,7 +2,6 @@ package check
 
 import (
 	"context"
-	"errors"
 	"fmt"
 
 	"github.com/jackc/pgx/v5"
@@ -19,7 +18,8 @@ type server struct {
 	replicates, mayCreate bool
 	slots, maxSlots       int
 	senders, maxSenders   int
-	unboundedWAL, proxied bool
+	unboundedWAL          bool
+	proxied, standby      bool
 }
 
 // On Amazon RDS, a role replicates by membership of rds_replication.
@@ -29,7 +29,7 @@ const serverSQL = `
 		has_database_privilege(current_database(), 'CREATE'),
 		(SELECT count(*) FROM pg_replication_slots), current_setting('max_replication_slots')::int,
 		(SELECT count(*) FROM pg_stat_replication), current_setting('max_wal_senders')::int,
-		current_setting('max_slot_wal_keep_size') = '-1', pg_backend_pid() <> $1::bigint
+		current_setting('max_slot_wal_keep_size') = '-1', pg_backend_pid() <> $1::bigint, pg_is_in_recovery()
 	FROM pg_roles WHERE rolname = current_user`
 
 func (c *checker) checkSource(ctx context.Context) {
@@ -40,31 +40,25 @@ func (c *checker) checkSource(ctx context.Context) {
 	defer pg.Close(conn)
 	var s server
 	err = conn.QueryRow(ctx, serverSQL, int64(conn.PgConn().PID())).Scan(&s.role, &s.database, &s.replicates, &s.mayCreate,
-		&s.slots, &s.maxSlots, &s.senders, &s.maxSenders, &s.unboundedWAL, &s.proxied)
+		&s.slots, &s.maxSlots, &s.senders, &s.maxSenders, &s.unboundedWAL, &s.proxied, &s.standby)
 	if err != nil {
 		c.passes(fmt.Errorf("read server settings: %w", err))
 		return
 	}
-	c.passes(wal.CheckServer(ctx, conn))
+	if c.passes(wal.CheckServer(ctx, conn)); s.standby {
+		return // the rest is to be asked of the primary
+	}
 	c.passes(wal.CheckAsynchronous(ctx, conn))
 	if s.unboundedWAL {
 		c.warn("ALTER SYSTEM SET max_slot_wal_keep_size = '50GB'; SELECT pg_reload_conf(); with a size that the disk can spare",
 			"max_slot_wal_keep_size is unbounded, so the slot of a stopped connector can fill the server's disk")
 	}
 	flushed, err := wal.Flushed(ctx, conn)
-	if err != nil { // as on a standby, which has been reported
-		c.passesOrFailed(err)
+	if !c.passes(err) {
 		return
 	}
 	c.checkSlot(ctx, conn, s, flushed)
 	c.checkTables(ctx, conn, s)
-}
-
-// passesOrFailed notes an error only if no earlier one explains it.
-func (c *checker) passesOrFailed(err error) {
-	if len(c.Errors) == 0 {
-		c.passes(err)
-	}
 }
 
 func (c *checker) checkSlot(ctx context.Context, conn *pgx.Conn, s server, flushed wal.LSN) {
@@ -90,7 +84,13 @@ func (c *checker) checkSlot(ctx context.Context, conn *pgx.Conn, s server, flush
 			slot.Confirmed = min(slot.Confirmed, position.LSN)
 		}
 	}
-	c.fail(position.ResumeProblem(offsets.Server{Source: source, Flushed: flushed, Slot: slot}, c.connector.Postgres))
+	now := offsets.Server{Source: source, Flushed: flushed, Slot: slot}
+	if identified && c.connector.Postgres.Failover {
+		if now.Forks, err = wal.Forks(ctx, conn, source.Timeline); !c.passes(err) {
+			return
+		}
+	}
+	c.fail(position.ResumeProblem(now, c.connector.Postgres))
 }
 
 // identify tries a replication connection, unless it is known to fail.
@@ -110,7 +110,7 @@ func (c *checker) identify(ctx context.Context, s server, running bool) (source 
 		defer pg.Close(conn)
 		source, err = wal.Identify(ctx, conn)
 	}
-	if err != nil && s.proxied && !errors.Is(err, ctx.Err()) {
+	if err != nil && s.proxied && fault.As(err) == nil {
 		err = pg.Pooled("a pooler or proxy is in the way, and a replication connection does not get through: " + err.Error())
 	}
 	return source, c.passes(err)

@@ -125,7 +125,7 @@ func TestStatusThroughALife(t *testing.T) {
 	}
 }
 
-func XStatusNamesWhomTheBackfillWaitsFor(t *testing.T) {
+func TestStatusNamesWhomTheBackfillWaitsFor(t *testing.T) {
 	t.Parallel()
 	e := harness.NewPrivate(t)
 	e.Exec(oneItem)
@@ -225,7 +225,7 @@ func TestPauseResumeAndCancelOfABackfill(t *testing.T) {
 	e.Drain()
 }
 
-func XPauseAndResumeOfAConnector(t *testing.T) {
+func TestPauseAndResumeOfAConnector(t *testing.T) {
 	t.Parallel()
 	e := harness.New(t)
 	e.Exec(oneItem)
@@ -288,7 +288,19 @@ func TestSeveralConnectors(t *testing.T) {
 	e.AwaitConverged("items")
 	says(t, e.Run(2, "pause").Log(), "--connector")
 	says(t, e.Run(0, "status", "--connector", e.Name).Stdout(), "running")
+	says(t, e.Run(1, "status").Stdout(), "running", "halted", "table_missing")
+
+	// Each resume is one more try, and the cure needs no restart.
+	e.Run(0, "resume", "--connector", e.Name+"_broken")
+	e.Await("a second halt", func() bool { return strings.Count(p.Log(), "halted: ") >= 2 })
+	e.Exec(`CREATE TABLE absent (id int PRIMARY KEY)`)
+	e.Run(0, "resume", "--connector", e.Name+"_broken")
+	e.Await("both to run", func() bool { return e.Spawn("status").Wait() == 0 })
+	if halts := strings.Count(p.Log(), "halted: "); halts != 2 {
+		t.Errorf("it halted %d times", halts)
+	}
 	p.Stop()
+	e.Config.Top = strings.Replace(e.Config.Top, "absent", "missing", 1)
 	e.Run(1, "run", "--drain")
 	e.Run(0, "run", "--drain", "--connector", e.Name)
 }

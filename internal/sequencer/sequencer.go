@@ -109,6 +109,12 @@ func New(ctx context.Context, o Options) *Sequencer {
 	if o.State.Halt != nil {
 		s.out.put(o.Store.Halt(nil))
 	}
+	if s.control.Paused {
+		s.Log.Warn("paused until `pgsource resume`: the slot retains WAL meanwhile")
+	}
+	if s.control.BackfillPaused {
+		s.Log.Info("the backfill is paused until `pgsource resume --backfill`")
+	}
 	s.State, s.Look = nil, nil // only their successors are needed from here on
 	s.Observe(ctx, o.Look)
 	return s

@@ -136,7 +136,7 @@ func (s *subject) observe(ctx context.Context, kafkaErr error) Report {
 	var current offsets.Entry
 	if s.ledger != nil {
 		f.stored = s.ledger.State()
-		current, _ = f.stored.Token.Current()
+		current, _ = underWay(f.stored)
 	}
 	f.source, f.postgresErr = s.readSource(ctx, current.TableName)
 	return build(s.session.Connector, f, &s.past)

@@ -177,7 +177,7 @@ func tables(f facts, moving bool) []Table {
 	for _, entry := range f.stored.Token.Remaining() {
 		pending[entry.TableName] = true
 	}
-	current, started := f.stored.Token.Current()
+	current, started := underWay(f.stored)
 	all := []Table{}
 	for name, stored := range f.stored.Tables {
 		t := Table{Name: name.String(), Topic: stored.Topic, Backfill: BackfillNone, NeedsBackfill: stored.NeedsBackfill, Problem: stored.Problem}
@@ -197,6 +197,15 @@ func tables(f facts, moving bool) []Table {
 	}
 	slices.SortFunc(all, func(a, b Table) int { return cmp.Compare(a.Name, b.Name) })
 	return all
+}
+
+// underWay returns the entry being worked on. The stored token learns of it with
+// its first chunk, which may be long after the activity does.
+func underWay(stored *offsets.State) (offsets.Entry, bool) {
+	if next, ok := stored.Token.Next().Current(); ok && next.TableName == stored.Activity.Table {
+		return next, true
+	}
+	return stored.Token.Current()
 }
 
 // track fills in the progress of the table that is being backfilled.

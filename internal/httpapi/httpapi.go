@@ -1,0 +1,138 @@
+// Package httpapi serves health, Prometheus metrics and Kafka Connect's status
+// endpoints for the connectors of this process. All are read-only, and answer from
+// memory: no request reaches PostgreSQL or Kafka. The entry point is Start.
+package httpapi
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/hashicorp/go-hclog"
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/collectors"
+	"github.com/prometheus/client_golang/prometheus/promhttp"
+
+	"github.com/pgsource/pgsource/config"
+	"github.com/pgsource/pgsource/connector"
+	"github.com/pgsource/pgsource/internal/fault"
+	"github.com/pgsource/pgsource/internal/pause"
+	"github.com/pgsource/pgsource/internal/status"
+)
+
+const (
+	observeEvery   = 2 * time.Second
+	requestTimeout = 10 * time.Second
+)
+
+// paused is a connector that streams but for the operator's order.
+const paused connector.Phase = "paused"
+
+// view is one connector: what this process knows, and what the servers last said.
+type view struct {
+	connector.Status
+	report status.Report
+}
+
+func (v view) phase() connector.Phase {
+	if v.Phase == connector.Streaming && v.report.State == status.Paused {
+		return paused
+	}
+	return v.Phase
+}
+
+// Start listens on file.Listen and serves until stop is called. The connectors are
+// those of the file, in its order; one that is Stopped runs in another process.
+// If ready is not nil, it decides /readyz in place of their phases.
+func Start(ctx context.Context, file *config.File, connectors []*connector.Connector, ready func() error, log hclog.Logger) (stop func(), err error) {
+	monitor, err := status.NewMonitor(file)
+	if err != nil {
+		return nil, err
+	}
+	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", file.Listen)
+	if err != nil {
+		return nil, fmt.Errorf("serve http.listen: %w", err)
+	}
+	log.Info("serving HTTP", "address", listener.Addr().String())
+
+	var latest atomic.Pointer[[]status.Report]
+	latest.Store(new(make([]status.Report, len(connectors))))
+	server := &http.Server{
+		Handler: handler(listener.Addr().String(), ready, func() []view {
+			views := make([]view, len(connectors))
+			for i, report := range *latest.Load() {
+				report.Connector = file.Connectors[i].Name
+				views[i] = view{connectors[i].Status(), report}
+			}
+			return views
+		}),
+		ReadTimeout: requestTimeout, WriteTimeout: requestTimeout, IdleTimeout: 2 * time.Minute, MaxHeaderBytes: 64 << 10,
+		ErrorLog: log.StandardLogger(&hclog.StandardLoggerOptions{ForceLevel: hclog.Debug}),
+	}
+
+	ctx, cancel := context.WithCancel(ctx)
+	var group sync.WaitGroup
+	spawn := func(work func() error) {
+		group.Go(func() {
+			if err := fault.Guard(work); err != nil && !errors.Is(err, http.ErrServerClosed) {
+				log.Error("the HTTP endpoints have failed", "error", err.Error())
+				_ = server.Close() // so that probes notice
+			}
+		})
+	}
+	spawn(func() error { return server.Serve(listener) })
+	spawn(func() error {
+		defer monitor.Close()
+		for more := true; more; more = pause.For(ctx, observeEvery) {
+			latest.Store(new(monitor.Observe(ctx)))
+		}
+		return nil
+	})
+	return func() {
+		cancel()
+		_ = server.Close() // it can only complain of the listener
+		group.Wait()
+	}, nil
+}
+
+func handler(worker string, ready func() error, views func() []view) http.Handler {
+	registry := prometheus.NewRegistry()
+	registry.MustRegister(collector(views), collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	connect := connectAPI{worker, views}
+
+	mux := http.NewServeMux()
+	mux.Handle("GET /metrics", promhttp.HandlerFor(registry, promhttp.HandlerOpts{}))
+	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "ok") })
+	mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, _ *http.Request) { readiness(w, ready, views()) })
+	mux.HandleFunc("GET /connectors", connect.list)
+	mux.HandleFunc("GET /connectors/{$}", connect.list)
+	mux.HandleFunc("GET /connectors/{name}/status", connect.status)
+	return mux
+}
+
+// readiness counts a process that waits for the slot as ready: in a rolling restart
+// the old one lets go only after that.
+func readiness(w http.ResponseWriter, ready func() error, views []view) {
+	code := http.StatusOK
+	var text strings.Builder
+	for _, v := range views {
+		if ready == nil && v.Phase != connector.Streaming && v.Phase != connector.Waiting {
+			code = http.StatusServiceUnavailable
+		}
+		fmt.Fprintf(&text, "%s: %s\n", v.report.Connector, v.phase())
+	}
+	if ready != nil {
+		if err := ready(); err != nil {
+			code = http.StatusServiceUnavailable
+			fmt.Fprintln(&text, err)
+		}
+	}
+	w.WriteHeader(code)
+	fmt.Fprint(w, text.String())
+}

@@ -1,0 +1,112 @@
+package httpapi
+
+import (
+	"errors"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"os/exec"
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/pgsource/pgsource/connector"
+	"github.com/pgsource/pgsource/internal/fault"
+	"github.com/pgsource/pgsource/internal/status"
+)
+
+func request(method, path string, views ...view) (code int, body string) {
+	recorder := httptest.NewRecorder()
+	handler("host:9404", nil, func() []view { return views }).ServeHTTP(recorder, httptest.NewRequest(method, path, nil))
+	return recorder.Code, strings.TrimSpace(recorder.Body.String())
+}
+
+func shop(phase connector.Phase, state status.State, err error) view {
+	return view{connector.Status{Phase: phase, Err: err}, status.Report{Connector: "shop", State: state}}
+}
+
+func TestEndpoints(t *testing.T) {
+	running := shop(connector.Streaming, status.Running, nil)
+	failed := shop(connector.Halted, status.Halted, fault.New(fault.SlotLost, "gone").Fix("recover"))
+	const shape = `{"name":"shop","connector":{"state":"RUNNING","worker_id":"host:9404"},"tasks":[{"id":0,"state":"RUNNING","worker_id":"host:9404"}],"type":"source"}`
+	for _, c := range []struct {
+		path string
+		view view
+		code int
+		want string
+	}{
+		{"/healthz", failed, 200, "ok"},
+		{"/readyz", running, 200, "shop: streaming"},
+		{"/readyz", shop(connector.Streaming, status.Paused, nil), 200, "shop: paused"},
+		{"/readyz", shop(connector.Waiting, status.Running, nil), 200, "shop: waiting"},
+		{"/readyz", shop(connector.Retrying, status.Unknown, errors.New("away")), 503, "shop: retrying"},
+		{"/readyz", failed, 503, "shop: halted"},
+		{"/connectors", running, 200, `["shop"]`},
+		{"/connectors/", running, 200, `["shop"]`},
+		{"/connectors?expand=info&expand=status", running, 200, `{"shop":{"status":` + shape + `}}`},
+		{"/connectors/shop/status", running, 200, shape},
+		{"/connectors/shop/status", shop(connector.Streaming, status.Paused, nil), 200, `"state":"PAUSED"`},
+		{"/connectors/shop/status", failed, 200, `{"id":0,"state":"FAILED","worker_id":"host:9404","trace":"slot_lost: gone\nrecover"}`},
+		{"/connectors/shop/status", shop(connector.Stopped, status.Running, nil), 200, `"state":"RUNNING","worker_id":""`},
+		{"/connectors/%3Cb%3E/status", running, 404, `{"error_code":404,"message":"No status found for connector \u003cb\u003e"}`},
+		{"/connectors/shop/config", running, 404, ""},
+	} {
+		if code, body := request(http.MethodGet, c.path, c.view); code != c.code || !strings.Contains(body, c.want) {
+			t.Errorf("%s: got %d %s, want %d %s", c.path, code, body, c.code, c.want)
+		}
+	}
+	if code, _ := request(http.MethodPost, "/connectors", running); code != http.StatusMethodNotAllowed {
+		t.Errorf("POST gave %d", code)
+	}
+}
+
+func TestUnknownFiguresAreAbsent(t *testing.T) {
+	_, body := request(http.MethodGet, "/metrics", shop(connector.Starting, "", nil))
+	if strings.Contains(body, "pgsource_lag") || strings.Contains(body, "pgsource_backfill") || !strings.Contains(body, `state="starting"} 1`) {
+		t.Errorf("got:\n%s", body)
+	}
+}
+
+// TestMetricsRulesAndDocsAgree scrapes a connector that has every series.
+func TestMetricsRulesAndDocsAgree(t *testing.T) {
+	v := shop(connector.Halted, status.Halted, fault.New(fault.SlotLost, ""))
+	v.report.LagBytes, v.report.LagSeconds, v.report.RetainedBytes, v.report.SafeBytes = new(int64(1)), new(2.0), new(int64(3)), new(int64(4))
+	v.report.Tables = []status.Table{
+		{Name: "public.\"a\\b\n\"", Backfill: status.BackfillDone, NeedsBackfill: "rewritten"},
+		{Name: "public.b", Backfill: status.BackfillNone, Problem: fault.New(fault.TableUnsupported, "")},
+	}
+	_, scrape := request(http.MethodGet, "/metrics", v)
+	lint := exec.Command("promtool", "check", "metrics")
+	lint.Stdin = strings.NewReader(scrape + "\n")
+	if out, err := lint.CombinedOutput(); err != nil {
+		t.Errorf("promtool: %v\n%s", err, out)
+	}
+
+	names := regexp.MustCompile(`pgsource_[a-z_]+`)
+	for _, name := range names.FindAllString(read(t, "../../examples/alerts.yml"), -1) {
+		if !strings.Contains(scrape, "\n"+name+"{") {
+			t.Errorf("an alert uses %s, which is not served", name)
+		}
+	}
+	runbook := read(t, "../../docs/operations.md")
+	for _, name := range names.FindAllString(scrape, -1) {
+		if !strings.Contains(runbook, "`"+name+"`") {
+			t.Fatalf("%s is not in docs/operations.md", name)
+		}
+	}
+}
+
+func TestAlertRules(t *testing.T) {
+	if out, err := exec.Command("promtool", "test", "rules", "testdata/alerts_test.yml").CombinedOutput(); err != nil {
+		t.Errorf("promtool: %v\n%s", err, out)
+	}
+}
+
+func read(t *testing.T, path string) string {
+	t.Helper()
+	text, err := os.ReadFile(path)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return string(text)
+}

@@ -1,0 +1,126 @@
+package httpapi
+
+import (
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/pgsource/pgsource/connector"
+	"github.com/pgsource/pgsource/internal/fault"
+	"github.com/pgsource/pgsource/internal/status"
+)
+
+// metric is a family of series. Its first label is the connector.
+type metric struct {
+	desc *prometheus.Desc
+	kind prometheus.ValueType
+}
+
+func gauge(name, help string, labels ...string) metric {
+	return metric{prometheus.NewDesc("pgsource_"+name, help, append([]string{"connector"}, labels...), nil), prometheus.GaugeValue}
+}
+
+func counter(name, help string) metric {
+	return metric{gauge(name+"_total", help).desc, prometheus.CounterValue}
+}
+
+// A table has series only while something is wrong with it, so that their number
+// does not grow with the schema.
+var (
+	stateMetric = gauge("state", "1 for the state that the connector is in, in this process.", "state")
+	halted      = gauge("halted", "Present while the connector is halted.", "reason")
+	records     = counter("records", "Records committed to data topics.")
+	recordBytes = counter("record_bytes", "Bytes of their keys and values, before compression.")
+	commits     = counter("commits", "Kafka transactions committed.")
+	reconnects  = counter("reconnects", "Times that the connector started over after an error.")
+
+	lagBytes      = gauge("lag_bytes", "WAL that is flushed but not yet durable in Kafka.")
+	lagSeconds    = gauge("lag_seconds", "The greatest age that an undelivered change can have.")
+	retainedBytes = gauge("wal_retained_bytes", "WAL that the slot keeps on the server.")
+	safeBytes     = gauge("wal_safe_bytes", "WAL that can be written before the server gives the slot up.")
+
+	tablesRemaining = gauge("backfill_tables_remaining", "Tables whose backfill is under way or queued.")
+	backfillRows    = gauge("backfill_rows", "Rows read by the latest backfill of each table, summed.")
+	backfillPaused  = gauge("backfill_paused", "1 while the backfill is paused.")
+	needsBackfill   = gauge("table_needs_backfill", "Present while the topic does not equal the table and no backfill is queued.", "table")
+	notDelivered    = gauge("table_not_delivered", "Present while the table cannot be delivered.", "table", "reason")
+)
+
+var states = []connector.Phase{connector.Starting, connector.Waiting, connector.Streaming, paused, connector.Retrying, connector.Halted}
+
+// collector makes the series from the views at each scrape.
+type collector func() []view
+
+// Describe sends nothing, as the set of series changes.
+func (collector) Describe(chan<- *prometheus.Desc) {}
+
+func (c collector) Collect(out chan<- prometheus.Metric) {
+	for _, v := range c() {
+		s := series{out, v.report.Connector}
+		if s.process(v); v.Phase == connector.Stopped {
+			continue // its own process reports the rest, so that an alert fires once
+		}
+		s.position(v.report)
+		if v.report.Tables != nil {
+			s.tables(v.report)
+		}
+	}
+}
+
+// series sends the metrics of one connector.
+type series struct {
+	out       chan<- prometheus.Metric
+	connector string
+}
+
+func (s series) put(m metric, value float64, labels ...string) {
+	// A label that is not UTF-8 costs its own series, not the scrape.
+	if sample, err := prometheus.NewConstMetric(m.desc, m.kind, value, append([]string{s.connector}, labels...)...); err == nil {
+		s.out <- sample
+	}
+}
+
+func (s series) process(v view) {
+	for _, state := range states {
+		s.put(stateMetric, truth(v.phase() == state), string(state))
+	}
+	if halt := fault.As(v.Err); halt != nil && v.Phase == connector.Halted {
+		s.put(halted, 1, string(halt.Reason))
+	}
+	s.put(records, float64(v.Records))
+	s.put(recordBytes, float64(v.Bytes))
+	s.put(commits, float64(v.Commits))
+	s.put(reconnects, float64(v.Reconnects))
+}
+
+// position leaves out what is not known, rather than call it zero.
+func (s series) position(r status.Report) {
+	for m, bytes := range map[metric]*int64{lagBytes: r.LagBytes, retainedBytes: r.RetainedBytes, safeBytes: r.SafeBytes} {
+		if bytes != nil {
+			s.put(m, float64(*bytes))
+		}
+	}
+	if r.LagSeconds != nil {
+		s.put(lagSeconds, *r.LagSeconds)
+	}
+}
+
+func (s series) tables(r status.Report) {
+	var remaining, rows float64
+	for _, t := range r.Tables {
+		remaining, rows = remaining+truth(t.Unfinished()), rows+float64(t.Rows)
+		if t.Problem != nil {
+			s.put(notDelivered, 1, t.Name, string(t.Problem.Reason))
+		} else if t.NeedsBackfill != "" && !t.Unfinished() {
+			s.put(needsBackfill, 1, t.Name)
+		}
+	}
+	s.put(tablesRemaining, remaining)
+	s.put(backfillRows, rows)
+	s.put(backfillPaused, truth(r.BackfillPaused))
+}
+
+func truth(b bool) float64 {
+	if b {
+		return 1
+	}
+	return 0
+}
