@@ -56,6 +56,11 @@ func StartPostgres(settings ...string) (*Postgres, error) {
 	if err != nil {
 		return nil, err
 	}
+	return in.start(func(dataDir string) error { return run(in.command("cp", "-Rp", source, dataDir)) }, settings)
+}
+
+// start starts a cluster on the data directory that fill makes.
+func (in *installation) start(fill func(dataDir string) error, settings []string) (*Postgres, error) {
 	dir, err := in.tempDir()
 	if err != nil {
 		return nil, err
@@ -65,7 +70,7 @@ func StartPostgres(settings ...string) (*Postgres, error) {
 	if p.Addr, err = FreeAddr(); err != nil {
 		return nil, err
 	}
-	if err := run(in.command("cp", "-Rp", source, p.DataDir)); err != nil {
+	if err := fill(p.DataDir); err != nil {
 		return nil, err
 	}
 	version, err := os.ReadFile(filepath.Join(p.DataDir, "PG_VERSION"))

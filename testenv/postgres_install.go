@@ -23,7 +23,11 @@ type installation struct {
 }
 
 var findInstallation = sync.OnceValues(func() (*installation, error) {
-	bin, err := findPostgres(os.Getenv("PGSOURCE_TEST_POSTGRES"))
+	return newInstallation(os.Getenv("PGSOURCE_TEST_POSTGRES"))
+})
+
+func newInstallation(choice string) (*installation, error) {
+	bin, err := findPostgres(choice)
 	if err != nil {
 		return nil, err
 	}
@@ -32,7 +36,7 @@ var findInstallation = sync.OnceValues(func() (*installation, error) {
 		in.account, err = lookUpAccount("nobody")
 	}
 	return in, err
-})
+}
 
 // findPostgres returns the directory of the chosen binaries.
 func findPostgres(choice string) (string, error) {

@@ -36,7 +36,7 @@ func (a *app) check(ctx context.Context) error {
 	}
 	all := checkReport{Ready: true}
 	for i, c := range file.Connectors {
-		r := check.Run(ctx, file.Kafka, c)
+		r := check.Run(ctx, file, c)
 		if ctx.Err() != nil {
 			return ctx.Err()
 		}

@@ -64,18 +64,21 @@ type checker struct {
 }
 
 // Run checks one connector.
-func Run(ctx context.Context, kafka config.Kafka, connector *config.Connector) Report {
+func Run(ctx context.Context, file *config.File, connector *config.Connector) Report {
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	c := &checker{
 		Report: Report{Connector: connector.Name, Errors: []Finding{}, Warnings: []Finding{}, Tables: []Table{}},
-		kafka:  kafka, connector: connector,
+		kafka:  file.Kafka, connector: connector,
 	}
 	c.checkBrokers(ctx)
 	c.checkSource(ctx)
 	if c.client != nil {
 		defer c.client.Close()
 		c.checkTopics(ctx)
+		if file.Cluster != nil {
+			c.checkGroup(ctx, file)
+		}
 	}
 	return c.Report
 }

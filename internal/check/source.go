@@ -58,6 +58,9 @@ func (c *checker) checkSource(ctx context.Context) {
 		return
 	}
 	c.checkSlot(ctx, conn, s, flushed)
+	if c.connector.Postgres.Failover {
+		c.checkFailover(ctx, conn)
+	}
 	c.checkTables(ctx, conn, s)
 }
 
@@ -71,30 +74,25 @@ func (c *checker) checkSlot(ctx context.Context, conn *pgx.Conn, s server, flush
 			Fix("ALTER SYSTEM SET max_replication_slots = %d; then restart PostgreSQL", s.maxSlots+10))
 	}
 	running := slot != nil && slot.Holder != 0
-	source, identified := c.identify(ctx, s, running)
+	found, identified := c.identify(ctx, s, running)
 
 	var position *offsets.Position
 	if c.stored != nil && c.stored.Position != nil {
 		position = new(*c.stored.Position)
 		if !identified {
-			source = position.Source
+			found.Source = position.Source
 		}
 		if running { // and so has moved the slot since its offsets were read
 			position.LSN = min(max(position.LSN, slot.Confirmed), flushed)
 			slot.Confirmed = min(slot.Confirmed, position.LSN)
 		}
 	}
-	now := offsets.Server{Source: source, Flushed: flushed, Slot: slot}
-	if identified && c.connector.Postgres.Failover {
-		if now.Forks, err = wal.Forks(ctx, conn, source.Timeline); !c.passes(err) {
-			return
-		}
-	}
-	c.fail(position.ResumeProblem(now, c.connector.Postgres))
+	found.Flushed, found.Slot = flushed, slot
+	c.fail(position.ResumeProblem(found, c.connector.Postgres))
 }
 
 // identify tries a replication connection, unless it is known to fail.
-func (c *checker) identify(ctx context.Context, s server, running bool) (source wal.Source, ok bool) {
+func (c *checker) identify(ctx context.Context, s server, running bool) (found offsets.Server, ok bool) {
 	if !s.replicates {
 		c.fail(fault.New(fault.AccessDenied, "role %s may not replicate", s.role).Fix("ALTER ROLE %s REPLICATION;", s.role))
 	}
@@ -103,15 +101,18 @@ func (c *checker) identify(ctx context.Context, s server, running bool) (source 
 			Fix("ALTER SYSTEM SET max_wal_senders = %d; then restart PostgreSQL", s.maxSenders+10))
 	}
 	if !s.replicates || s.senders >= s.maxSenders {
-		return source, false
+		return found, false
 	}
 	conn, err := pg.ConnectReplication(ctx, c.connector)
 	if err == nil {
 		defer pg.Close(conn)
-		source, err = wal.Identify(ctx, conn)
+		found.Source, err = wal.Identify(ctx, conn)
+	}
+	if err == nil && c.connector.Postgres.Failover {
+		found.Forks, err = wal.Forks(ctx, conn, found.Source.Timeline)
 	}
 	if err != nil && s.proxied && fault.As(err) == nil {
 		err = pg.Pooled("a pooler or proxy is in the way, and a replication connection does not get through: " + err.Error())
 	}
-	return source, c.passes(err)
+	return found, c.passes(err)
 }

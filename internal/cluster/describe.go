@@ -21,6 +21,8 @@ type Group struct {
 	// Rebalancing says that connectors are being handed out, so some show no worker.
 	Rebalancing bool     `json:"rebalancing"`
 	Workers     []Member `json:"workers"`
+	// MayJoin is false if the ACLs are known to deny us that.
+	MayJoin bool `json:"-"`
 }
 
 // Member is one live worker.
@@ -33,9 +35,9 @@ type Member struct {
 // Describe returns the group of a file with a cluster block. It halts if a worker
 // with that file could not join.
 func Describe(ctx context.Context, client *kgo.Client, file *config.File) (*Group, error) {
-	group := &Group{Name: file.Cluster.Group, Workers: []Member{}}
+	group := &Group{Name: file.Cluster.Group, Workers: []Member{}, MayJoin: true}
 	req := kmsg.NewPtrDescribeGroupsRequest()
-	req.Groups = []string{group.Name}
+	req.Groups, req.IncludeAuthorizedOperations = []string{group.Name}, true
 	resp, err := req.RequestWith(ctx, client)
 	if err == nil && len(resp.Groups) != 1 {
 		err = errors.New("the broker described no group")
@@ -49,6 +51,8 @@ func Describe(ctx context.Context, client *kgo.Client, file *config.File) (*Grou
 		return nil, kafka.Classify(fmt.Errorf("describe group %s: %w", group.Name, err))
 	}
 	found := resp.Groups[0]
+	// The sign bit says that the broker does not tell.
+	group.MayJoin = found.AuthorizedOperations < 0 || found.AuthorizedOperations&(1<<kmsg.ACLOperationRead) != 0
 	if len(found.Members) > 0 && (found.ProtocolType != protocolType || found.Protocol != "" && found.Protocol != protocolName(file.Kafka.OffsetsTopic)) {
 		return nil, kafka.Classify(fmt.Errorf("group %s: %w", group.Name, kerr.InconsistentGroupProtocol))
 	}

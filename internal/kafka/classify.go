@@ -25,6 +25,7 @@ var refusals = map[*kerr.Error]verdict{
 	kerr.TopicAuthorizationFailed: {fault.AccessDenied,
 		"allow Create, Write and DescribeConfigs on the data topics, and those and Read on the offsets topic"},
 	kerr.TransactionalIDAuthorizationFailed: {fault.AccessDenied, "allow Write on the transactional id"},
+	kerr.GroupAuthorizationFailed:           {fault.AccessDenied, "allow Read on the group that the cluster block names"},
 	kerr.ClusterAuthorizationFailed:         {fault.AccessDenied, "allow Write on the offsets topic, and before Kafka 2.8 IdempotentWrite on the cluster"},
 
 	kerr.MessageTooLarge:    {fault.RecordTooLarge, "raise the topic's max.message.bytes"},
@@ -39,6 +40,8 @@ var refusals = map[*kerr.Error]verdict{
 	kerr.InvalidTimestamp:         {fault.TopicInvalid, "check the clocks, and the topic's message.timestamp.before.max.ms and message.timestamp.after.max.ms"},
 
 	kerr.InvalidTransactionTimeout:  {fault.KafkaUnsuitable, "set the brokers' transaction.max.timeout.ms to 30000 or more"},
+	kerr.InvalidSessionTimeout:      {fault.KafkaUnsuitable, "keep cluster.session_timeout_seconds within the brokers' group.min.session.timeout.ms and group.max.session.timeout.ms"},
+	kerr.InconsistentGroupProtocol:  {fault.KafkaUnsuitable, "cluster.group is in use by other consumers, or by workers with another kafka.offsets_topic: change one or the other"},
 	kerr.UnsupportedVersion:         {fault.KafkaUnsuitable, "use brokers that support transactions"},
 	kerr.UnsupportedCompressionType: {fault.KafkaUnsuitable, "choose another compression in the kafka block"},
 }

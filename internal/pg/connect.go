@@ -41,6 +41,10 @@ func connect(ctx context.Context, c *config.Connector, replication bool) (*pgx.C
 	if err != nil {
 		return nil, err
 	}
+	return open(ctx, cfg, replication)
+}
+
+func open(ctx context.Context, cfg *pgx.ConnConfig, replication bool) (*pgx.Conn, error) {
 	settings := querySettings
 	delete(cfg.RuntimeParams, "replication")
 	if replication {

@@ -1,0 +1,17 @@
+package check
+
+import (
+	"context"
+
+	"github.com/pgsource/pgsource/config"
+	"github.com/pgsource/pgsource/internal/cluster"
+	"github.com/pgsource/pgsource/internal/fault"
+)
+
+// checkGroup checks that a worker could join, without joining.
+func (c *checker) checkGroup(ctx context.Context, file *config.File) {
+	group, err := cluster.Describe(ctx, c.client, file)
+	if c.reached(err, "check that there are as many brokers as offsets.topic.replication.factor") && !group.MayJoin {
+		c.fail(fault.New(fault.AccessDenied, "Kafka's ACLs deny Read on group %s", group.Name).Fix("allow Read on it"))
+	}
+}
