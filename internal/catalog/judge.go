@@ -34,7 +34,13 @@ func (p *policy) table(r *relation, types map[uint32]*pgtype.Type) *Table {
 		t.Full = t.Full && leaf.identity == "f"
 	}
 	for _, candidate := range r.indexes {
-		if key := t.usable(candidate, leaves); key != nil {
+		// Debezium keys by the primary key, which works while the identity covers it.
+		preferred := candidate.primary && p.config.Records.Debezium
+		switch key := t.usable(candidate, leaves, preferred); {
+		case key == nil:
+		case preferred:
+			t.Keys = slices.Insert(t.Keys, 0, key)
+		default:
 			t.Keys = append(t.Keys, key)
 		}
 	}
@@ -62,8 +68,8 @@ func (r *relation) identityIndex() *index {
 }
 
 // usable returns the index as a key, if it can be walked in order and every old
-// and new row holds its columns.
-func (t *Table) usable(candidate *index, leaves []*relation) Key {
+// and new row holds its columns. Unless preferred, it gives way to the identity.
+func (t *Table) usable(candidate *index, leaves []*relation, preferred bool) Key {
 	if !candidate.ordered {
 		return nil
 	}
@@ -74,7 +80,7 @@ func (t *Table) usable(candidate *index, leaves []*relation) Key {
 			continue
 		}
 		carried := identity.key.Names()
-		if leaf.oid == t.OID && identity != candidate || slices.ContainsFunc(key, func(c KeyColumn) bool { return !slices.Contains(carried, c.Name) }) {
+		if leaf.oid == t.OID && identity != candidate && !preferred || slices.ContainsFunc(key, func(c KeyColumn) bool { return !slices.Contains(carried, c.Name) }) {
 			return nil
 		}
 	}

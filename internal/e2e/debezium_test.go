@@ -215,6 +215,7 @@ func newTwinWorkload(e *harness.Env, p pairing) *twinWorkload {
 		"by_default":     {"PRIMARY KEY (id, tag)", "DEFAULT"},
 		"by_full":        {"PRIMARY KEY (id, tag)", "FULL"},
 		"by_index":       {"CONSTRAINT identity UNIQUE (id, tag)", "USING INDEX identity"},
+		"by_wider_index": {"PRIMARY KEY (id), CONSTRAINT wider UNIQUE (n, id)", "USING INDEX wider"},
 		"keyless":        {"CHECK (true)", "FULL"},
 		`"Odd näme 😀.1"`: {"PRIMARY KEY (id)", "DEFAULT"},
 	} {
