@@ -49,13 +49,12 @@ func leaves(path string, raw json.RawMessage) (all []leaf) {
 type twin []leaf
 
 func newTwin(r *kgo.Record) twin {
-	root := ""
 	if r.Value != nil && !bytes.Contains(r.Value, []byte(`"transaction":`)) { // flat
 		var wrapped struct{ Schema, Payload json.RawMessage }
 		_ = json.Unmarshal(r.Value, &wrapped)
 		r.Value = fmt.Appendf(nil, `{"schema":%s,"after":%s}`, wrapped.Schema, wrapped.Payload)
 	}
-	parts := twin(leaves(root, r.Value))
+	parts := twin(leaves("", r.Value))
 	if r.Key != nil && parts.at("/op") != `"t"` {
 		parts = append(parts, leaf{"partition", fmt.Sprint(r.Partition)})
 	}
@@ -80,8 +79,7 @@ func byKey(records []*kgo.Record) map[string][]twin {
 	keys := map[string][]twin{}
 	for _, r := range records {
 		switch parts := newTwin(r); {
-		case r.Key == nil && r.Value == nil, r.Value != nil && len(r.Value) < 1000 && bytes.HasSuffix(r.Value, []byte(`"payload":{}}`)):
-			// Debezium has a tombstone even without a key.
+		case r.Key == nil && r.Value == nil: // Debezium has a tombstone even without a key
 		case parts.at("/op") != `"t"`:
 			keys[string(r.Key)] = append(keys[string(r.Key)], parts)
 		case parts.at("/source/txId") != "null": // not the start of a backfill
@@ -108,8 +106,10 @@ var (
 // deliberate reports whether a difference is one that docs/debezium.md lists.
 func deliberate(path, theirs, ours string, read bool) bool {
 	switch {
-	case varies.MatchString(path), read && variesWhenRead.MatchString(path), misdescribed.MatchString(path):
+	case varies.MatchString(path), read && variesWhenRead.MatchString(path):
 		return ours != ""
+	case misdescribed.MatchString(path):
+		return strings.HasPrefix(path, "/schema") || ours != "" && (theirs == "" || theirs == "null")
 	case path == "/source/snapshot": // its converter writes "false" only where it also replaces NULLs
 		return theirs == "null" && ours == `"false"`
 	case strings.HasSuffix(path, "/items/optional"):
@@ -126,7 +126,8 @@ func deliberate(path, theirs, ours string, read bool) bool {
 
 // unordered parses JSON, and the JSON inside its strings.
 func unordered(text string) (parsed any) {
-	if json.Unmarshal([]byte(text), &parsed) != nil {
+	decoder := json.NewDecoder(strings.NewReader(text))
+	if decoder.UseNumber(); !json.Valid([]byte(text)) || decoder.Decode(&parsed) != nil {
 		return text
 	}
 	switch v := parsed.(type) {
@@ -181,7 +182,7 @@ func (t twin) differences(ours twin) (found []string) {
 	}
 	read := t.at("/op") == `"r"`
 	for path, pair := range texts {
-		if pair[0] != pair[1] && !deliberate(path, pair[0], pair[1], read) && !(pair[1] == "" && misdescribed.MatchString(path) && strings.HasPrefix(path, "/schema")) {
+		if pair[0] != pair[1] && !deliberate(path, pair[0], pair[1], read) {
 			found = append(found, fmt.Sprintf("%s: Debezium %.200s, pgsource %.200s", path, pair[0], pair[1]))
 		}
 	}

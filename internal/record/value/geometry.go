@@ -175,7 +175,7 @@ func (s *shaper) extensions(pairs ...string) string {
 // postGIS returns the codec of a geometry or geography, whose text is its
 // extended WKB in hex.
 func (w Wire) postGIS(name string) Codec {
-	c := Codec{Schema: geometrySchema(), Zero: "010700000000000000"} // an empty collection
+	c := Codec{Schema: geometrySchema().OrNull(), Zero: "010700000000000000"} // an empty collection
 	end := w.Label("extensions", false) + w.Null() + w.End()
 	if name == "Geography" {
 		c.Schema, end = geometryStruct(name, name, wkbField, sridField), w.End()
