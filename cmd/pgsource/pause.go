@@ -24,7 +24,7 @@ func resumeCommand(a *app) *cobra.Command {
 	return a.control(offsets.Resume, offsets.ResumeBackfill, "resumed", &cobra.Command{
 		Use:   "resume",
 		Short: "Resume a paused connector or backfill",
-		Long:  `Undo pgsource pause, or with --backfill, pgsource pause --backfill.
+		Long: `Undo pgsource pause, or with --backfill, pgsource pause --backfill.
 A connector that has halted, in a process that still runs others, tries again.`,
 		Example: `  pgsource resume --backfill
   pgsource resume --connector shop`,

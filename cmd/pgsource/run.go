@@ -9,6 +9,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/pgsource/pgsource/connector"
+	"github.com/pgsource/pgsource/internal/cluster"
 	"github.com/pgsource/pgsource/internal/httpapi"
 )
 
@@ -19,7 +20,8 @@ func runCommand(a *app) *cobra.Command {
 		Short: "Backfill and stream the configured tables",
 		Long: `Run every connector in the file until SIGTERM or SIGINT. An outage of PostgreSQL or
 Kafka is retried for as long as it lasts. A connector that halts leaves the others
-running, and tries again on pgsource resume. The process exits 1 when none is left.`,
+running, and tries again on pgsource resume. The process exits 1 when none is left.
+With a cluster block, the process is one worker, and runs its share of them.`,
 		Example: `  pgsource run
   pgsource run --config shop.hcl --log-format json
   pgsource run --drain`,
@@ -40,16 +42,23 @@ func (a *app) run(ctx context.Context, drain bool) error {
 		connectors[i] = connector.New(file.Kafka, c, a.log)
 	}
 
+	work := runAll
+	var ready func() error
+	switch {
+	case drain && file.Cluster != nil:
+		return usagef("--drain runs every connector in this process: stop the workers, and take the cluster block out")
+	case drain:
+		work = drainAll
+	case file.Cluster != nil:
+		worker := cluster.NewWorker(file, connectors, a.log)
+		work, ready = func(ctx context.Context, _ []*connector.Connector) bool { return worker.Run(ctx) != nil }, worker.Ready
+	}
 	if file.Listen != "" {
-		stop, err := httpapi.Start(ctx, file, connectors, nil, a.log)
+		stop, err := httpapi.Start(ctx, file, connectors, ready, a.log)
 		if err != nil {
 			return err
 		}
 		defer stop()
-	}
-	work := runAll
-	if drain {
-		work = drainAll
 	}
 	if halted := work(ctx, connectors); halted && ctx.Err() == nil {
 		return exitError{code: exitFailed} // each has logged its halt

@@ -13,6 +13,7 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
+	"github.com/pgsource/pgsource/internal/cluster"
 	"github.com/pgsource/pgsource/internal/status"
 )
 
@@ -36,6 +37,7 @@ It exits 1 if a connector has halted or a server cannot be asked.`,
 
 type statusReport struct {
 	Connectors []status.Report `json:"connectors"`
+	Cluster    *cluster.Group  `json:"cluster,omitempty"`
 }
 
 func (a *app) status(ctx context.Context, watch bool) error {
@@ -56,9 +58,9 @@ func (a *app) status(ctx context.Context, watch bool) error {
 	case ctx.Err() != nil:
 		return ctx.Err()
 	case a.json:
-		err = a.printJSON(statusReport{reports})
+		err = a.printJSON(statusReport{reports, monitor.Cluster()})
 	default:
-		_, err = fmt.Fprint(a.stdout, statusText(reports, false))
+		_, err = fmt.Fprint(a.stdout, statusText(reports, monitor.Cluster(), false))
 	}
 	if err == nil && slices.ContainsFunc(reports, func(r status.Report) bool { return !r.Healthy() }) {
 		return exitError{code: exitFailed}
@@ -66,8 +68,11 @@ func (a *app) status(ctx context.Context, watch bool) error {
 	return err
 }
 
-func statusText(reports []status.Report, bars bool) string {
+func statusText(reports []status.Report, workers *cluster.Group, bars bool) string {
 	var text bytes.Buffer
+	if workers != nil {
+		status.WriteCluster(&text, workers)
+	}
 	for i, r := range reports {
 		if i > 0 {
 			text.WriteByte('\n')
@@ -88,11 +93,11 @@ func (a *app) watch(ctx context.Context, monitor *status.Monitor) error {
 		}
 		var err error
 		if width, height, ok := a.screen(); a.json {
-			err = json.NewEncoder(a.stdout).Encode(statusReport{reports})
+			err = json.NewEncoder(a.stdout).Encode(statusReport{reports, monitor.Cluster()})
 		} else if ok {
-			_, err = fmt.Fprint(a.stdout, frame(statusText(reports, true), width, height, first))
+			_, err = fmt.Fprint(a.stdout, frame(statusText(reports, monitor.Cluster(), true), width, height, first))
 		} else {
-			_, err = fmt.Fprintln(a.stdout, statusText(reports, false))
+			_, err = fmt.Fprintln(a.stdout, statusText(reports, monitor.Cluster(), false))
 		}
 		if err != nil {
 			return err

@@ -56,7 +56,7 @@ func (api connectAPI) describe(v view) connectStatus {
 	state := connectState{State: connectStates[v.phase()], Worker: api.worker}
 	halt := fault.As(v.Err)
 	if v.Phase == connector.Stopped {
-		state, halt = connectState{State: cmp.Or(elsewhere[v.report.State], "UNASSIGNED")}, v.report.Halt
+		state, halt = connectState{State: cmp.Or(elsewhere[v.report.State], "UNASSIGNED"), Worker: v.report.Worker}, v.report.Halt
 	}
 	if halt != nil {
 		state.Trace = halt.Error() + "\n" + halt.Remedy

@@ -31,6 +31,7 @@ const (
 // PostgreSQL session for each connector. It is for one goroutine at a time.
 type Monitor struct {
 	kafka    config.Kafka
+	group    *groupWatch // nil outside a cluster
 	tail     *kafka.Tail
 	subjects []*subject
 }
@@ -46,6 +47,9 @@ type subject struct {
 // NewMonitor returns a monitor that has not yet connected.
 func NewMonitor(file *config.File) (*Monitor, error) {
 	m := &Monitor{kafka: file.Kafka}
+	if file.Cluster != nil {
+		m.group = &groupWatch{file: file}
+	}
 	for _, c := range file.Connectors {
 		store, err := offsets.NewStore(file.Kafka, c.Name)
 		if err != nil {
@@ -61,6 +65,9 @@ func (m *Monitor) Close() {
 	if m.tail != nil {
 		m.tail.Close()
 	}
+	if m.group != nil {
+		m.group.close()
+	}
 	for _, s := range m.subjects {
 		s.session.Close()
 	}
@@ -70,12 +77,22 @@ func (m *Monitor) Close() {
 // that cannot be asked is named in the report.
 func (m *Monitor) Observe(ctx context.Context) []Report {
 	kafkaErr := m.readOffsets(ctx)
+	if m.group != nil {
+		if m.group.latest = nil; kafkaErr == nil {
+			kafkaErr = m.group.read(ctx)
+		}
+	}
 	reports := make([]Report, len(m.subjects))
 	var group sync.WaitGroup
 	for i, s := range m.subjects {
 		group.Go(func() { reports[i] = s.observe(ctx, kafkaErr) })
 	}
 	group.Wait()
+	if workers := m.Cluster(); workers != nil {
+		for i := range reports {
+			reports[i].Worker = workers.Owner(reports[i].Connector)
+		}
+	}
 	return reports
 }
 

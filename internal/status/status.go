@@ -45,6 +45,8 @@ type Report struct {
 	Connector string      `json:"connector"`
 	State     State       `json:"state"`
 	Halt      *fault.Halt `json:"halt,omitempty"`
+	// Worker is its owner in a cluster.
+	Worker string `json:"worker,omitempty"`
 	// KafkaError and PostgresError say why that server could not be asked.
 	KafkaError    string `json:"kafka_error,omitempty"`
 	PostgresError string `json:"postgres_error,omitempty"`

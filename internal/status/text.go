@@ -51,6 +51,7 @@ func (r Report) summary() (rows [][]string) {
 		add("reason", r.Halt.Error())
 		add("fix", r.Halt.Remedy)
 	}
+	add("worker", r.Worker)
 	add("Kafka", r.KafkaError)
 	add("PostgreSQL", r.PostgresError)
 	add("lag", r.lag())
