@@ -151,9 +151,11 @@ func (s *Sequencer) review(ctx context.Context, def *catalog.Table, look *Look) 
 		verdict = renewal{void, "its topic was another table's"}
 	}
 	s.tables.writers[topic.Name] = t
-	reshaped := t.def != nil && t.def.Shape != def.Shape
+	unseen := t.def == nil
+	reshaped := !unseen && t.def.Shape != def.Shape
 	t.def, t.key, t.maxBytes = def, key, topic.MaxBytes
-	if !reflect.DeepEqual(t.stored, next) { // a key's schema can change with any of it
+	// A key's schema can change with any of it, and its id with the registry.
+	if !reflect.DeepEqual(t.stored, next) || unseen && s.Config.Records.Registry != nil {
 		encoder, err := s.encoder(ctx, t, next.Topic)
 		if err != nil {
 			return err

@@ -20,11 +20,16 @@ import (
 	"github.com/pgsource/pgsource/internal/kafka"
 )
 
-const requestTimeout = 15 * time.Second
+const (
+	requestTimeout = 15 * time.Second
+	// idleTimeout keeps a connection for the tables of one start, and no longer.
+	idleTimeout = 2 * time.Second
+)
 
 // Client remembers what the registry has told it. One goroutine uses it.
 type Client struct {
 	settings *config.SchemaRegistry
+	client   *sr.Client // nil until it is needed
 	ids      map[registration]int
 	// schemas has no logical types, so that values are read as they were written.
 	schemas map[int]*avro.Schema
@@ -111,26 +116,30 @@ func essentials(node any) any {
 	return node
 }
 
-// connect reads the secrets anew, as requests are rare and files are rotated.
-func (c *Client) connect() (*sr.Client, error) {
-	transport := &http.Transport{Proxy: http.ProxyFromEnvironment, DisableKeepAlives: true}
+// connect reads the certificates once for each Client, which an outage ends,
+// and the password for each request.
+func (c *Client) connect() (_ *sr.Client, err error) {
+	if c.client != nil {
+		return c.client, nil
+	}
+	transport := &http.Transport{Proxy: http.ProxyFromEnvironment, IdleConnTimeout: idleTimeout}
+	if c.settings.TLS != nil {
+		if transport.TLSClientConfig, err = kafka.TLSConfig(c.settings.TLS); err != nil {
+			return nil, err
+		}
+	}
+	c.client, err = sr.NewClient(sr.URLs(c.settings.URL), sr.UserAgent("pgsource"), sr.PreReq(c.authorize),
+		sr.HTTPClient(&http.Client{Transport: transport, Timeout: requestTimeout}))
+	return c.client, err
+}
+
+func (c *Client) authorize(request *http.Request) error {
 	username, usernameErr := c.settings.Username.Reveal()
 	password, passwordErr := c.settings.Password.Reveal()
-	var tlsErr error
-	if c.settings.TLS != nil {
-		transport.TLSClientConfig, tlsErr = kafka.TLSConfig(c.settings.TLS)
-	}
-	if err := errors.Join(usernameErr, passwordErr, tlsErr); err != nil {
-		return nil, err
-	}
-	options := []sr.ClientOpt{
-		sr.URLs(c.settings.URL), sr.UserAgent("pgsource"),
-		sr.HTTPClient(&http.Client{Transport: transport, Timeout: requestTimeout}),
-	}
 	if username != "" {
-		options = append(options, sr.BasicAuth(username, password))
+		request.SetBasicAuth(username, password)
 	}
-	return sr.NewClient(options...)
+	return errors.Join(usernameErr, passwordErr)
 }
 
 // status returns the HTTP status of the registry's answer, or 0 for no answer.
