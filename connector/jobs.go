@@ -7,9 +7,11 @@ import (
 
 	"github.com/hashicorp/go-hclog"
 
+	"github.com/pgsource/pgsource/config"
 	"github.com/pgsource/pgsource/internal/fault"
 	"github.com/pgsource/pgsource/internal/pause"
 	"github.com/pgsource/pgsource/internal/sequencer"
+	"github.com/pgsource/pgsource/internal/verify"
 	"github.com/pgsource/pgsource/snapshot"
 )
 
@@ -18,6 +20,8 @@ const startOverAfter = 500 * time.Millisecond
 
 // jobRunner keeps the reader on the job that the sequencer wants done.
 type jobRunner struct {
+	kafka  config.Kafka
+	config *config.Connector
 	reader *snapshot.Reader
 	log    hclog.Logger
 	gate   chan struct{}
@@ -30,7 +34,10 @@ type jobRunner struct {
 }
 
 func newJobRunner(e *epoch) *jobRunner {
-	r := &jobRunner{log: e.log, gate: make(chan struct{}), chunks: make(chan *snapshot.Chunk), done: make(chan error, 1)}
+	r := &jobRunner{
+		kafka: e.kafka, config: e.config, log: e.log,
+		gate: make(chan struct{}), chunks: make(chan *snapshot.Chunk), done: make(chan error, 1),
+	}
 	r.reader = snapshot.NewReader(e.config, e.control.Server, e.log, r.gate, r.chunks)
 	return r
 }
@@ -48,8 +55,12 @@ func (r *jobRunner) steer(ctx context.Context, wanted *snapshot.Job) {
 	}
 }
 
-func (r *jobRunner) run(ctx context.Context, job snapshot.Job) error {
-	err := r.reader.Run(ctx, job)
+func (r *jobRunner) run(ctx context.Context, job snapshot.Job) (err error) {
+	if job.Repair {
+		err = verify.Mend(ctx, r.kafka, r.config, r.log, job, r.reader)
+	} else {
+		err = r.reader.Run(ctx, job)
+	}
 	if startsOver(err) {
 		r.log.Info("backfill gives way and will read again", "table", job.Table.Name, "cause", err.Error())
 		pause.For(ctx, startOverAfter)

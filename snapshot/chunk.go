@@ -22,10 +22,15 @@ type Job struct {
 	Key catalog.Key
 	// After is the bound to go on from, or nil. It is untrusted.
 	After []string
-	// Repair asks for only what differs between the table and its topic.
+	// Repair asks for only what differs between the table and its topic. Whoever
+	// runs the job compares the two, and sets Only.
 	Repair     bool
 	Topic      string
 	Partitions int32
+	// Only, if set, has the only keys to read.
+	Only *Selection
+	// NoBarrier is for a read whose rows go to no topic.
+	NoBarrier bool
 }
 
 // Kind says what a Chunk is.

@@ -49,9 +49,14 @@ func (r *Reader) Run(ctx context.Context, job Job) error {
 		r.Close()
 		return r.deliver(ctx, job, &Chunk{Kind: Completion})
 	}
-	err := r.passBarrier(ctx, job)
+	var err error
+	if !job.NoBarrier {
+		err = r.passBarrier(ctx, job)
+	}
 	switch {
 	case err != nil:
+	case job.Only != nil:
+		err = r.reread(ctx, job)
 	case job.Key == nil:
 		err = r.readWhole(ctx, job)
 	default:

@@ -27,6 +27,8 @@ type Cell struct {
 	Value []byte
 	// Unavailable marks a TOAST value that was not sent. Value then means nothing.
 	Unavailable bool
+	// Filled marks one that was read from the table, and may be newer than its record.
+	Filled bool
 }
 
 // Image is a row's cells. Its order is the format's.
@@ -63,16 +65,29 @@ func (e *Encoder) Read(ctx context.Context, r *kgo.Record) (Reading, error) {
 			return Reading{}, err
 		}
 	}
-	if names := header(r, headerMissing); names != nil {
-		var missing []string
-		if json.Unmarshal(names, &missing) != nil {
-			return Reading{}, ErrUnreadable
-		}
-		for i, c := range reading.After {
-			reading.After[i].Unavailable = slices.Contains(missing, c.Name)
+	missing, missingErr := listed(r, headerMissing)
+	filled, filledErr := listed(r, headerFilled)
+	if missingErr != nil || filledErr != nil {
+		return Reading{}, ErrUnreadable
+	}
+	for i := range reading.After {
+		c := &reading.After[i]
+		if c.Filled = slices.Contains(filled, c.Name); missing != nil {
+			c.Unavailable = slices.Contains(missing, c.Name)
 		}
 	}
 	return reading, nil
+}
+
+// listed returns the columns that a header names.
+func listed(r *kgo.Record, name string) ([]string, error) {
+	list := header(r, name)
+	if list == nil {
+		return nil, nil
+	}
+	var columns []string
+	err := json.Unmarshal(list, &columns)
+	return columns, err
 }
 
 // split returns a record's operation and the JSON of its rows.

@@ -84,7 +84,7 @@ func (s *Sequencer) startJob(ctx context.Context) (err error) {
 			b.job = &snapshot.Job{Generation: b.generation}
 		case t == nil || t.stored.Idle:
 			err = s.finishEntry(t)
-		case t.def == nil:
+		case t.def == nil, entry.Repair && b.unacked > 0: // a repair reads what was sent before it
 			return nil
 		default:
 			err = s.startTable(ctx, t, entry)

@@ -117,6 +117,10 @@ func (s *Sequencer) replay() {
 
 // emitRows emits the rows that no change has overtaken, and the token that follows them.
 func (s *Sequencer) emitRows(chunk *snapshot.Chunk) (err error) {
+	// A key that has moved to another partition leaves the old one first.
+	if err := s.emitGhosts(chunk); err != nil {
+		return err
+	}
 	b, t := &s.backfill, s.backfill.table
 	ev := s.ownEvent()
 	ev.Op, ev.Time = record.Read, chunk.Time
@@ -135,9 +139,6 @@ func (s *Sequencer) emitRows(chunk *snapshot.Chunk) (err error) {
 		if err := s.emit(t, b.encoder, &ev); err != nil {
 			return err
 		}
-	}
-	if err := s.emitGhosts(chunk); err != nil {
-		return err
 	}
 
 	bound := chunk.Bound

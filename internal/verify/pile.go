@@ -1,0 +1,106 @@
+package verify
+
+import (
+	"context"
+	"hash/maphash"
+	"iter"
+
+	"github.com/pgsource/pgsource/internal/diff"
+	"github.com/pgsource/pgsource/internal/spill"
+)
+
+// foldBytes is the most that the keys being compared at one time should take.
+const foldBytes = 32 << 20
+
+// pile is entries in any number. A key is in the same bucket of every pile.
+type pile struct {
+	spill.Buckets
+	scratch []byte
+	length  int64
+}
+
+var seed = maphash.MakeSeed()
+
+func hash(e diff.Entry) uint64 { return maphash.Bytes(seed, e.Key) }
+
+func (p *pile) add(e diff.Entry) error {
+	p.scratch, p.length = e.Append(p.scratch[:0]), p.length+1
+	return p.Add(int(hash(e)%spill.Count), p.scratch)
+}
+
+// close leaves the pile empty.
+func (p *pile) close() {
+	p.Close()
+	p.length = 0
+}
+
+// all yields the entries. Each is valid until the next.
+func (p *pile) all() iter.Seq2[diff.Entry, error] {
+	return func(yield func(diff.Entry, error) bool) {
+		for bucket := range spill.Count {
+			for data, err := range p.Entries(bucket) {
+				if err != nil {
+					yield(diff.Entry{}, err)
+					return
+				}
+				if !yield(diff.Decode(data), nil) {
+					return
+				}
+			}
+		}
+	}
+}
+
+// evidence is what one look has gathered.
+type evidence struct {
+	// suspects are of the look before.
+	suspects      *pile
+	rows, records pile
+}
+
+func (e *evidence) close() {
+	e.rows.close()
+	e.records.close()
+}
+
+// fold passes on each difference. It works a bucket at a time, and on one that is
+// too large, a share of its keys at a time.
+func (e *evidence) fold(ctx context.Context, rules diff.Rules, progress *Progress, each func(diff.Entry) error) error {
+	fold := diff.Fold{Rules: rules}
+	inputs := []struct {
+		*pile
+		take func(diff.Entry)
+	}{{e.suspects, fold.Suspect}, {&e.rows, fold.Row}, {&e.records, fold.Record}}
+
+	for bucket := range spill.Count {
+		var most, size int64
+		for _, input := range inputs {
+			entries, bytes := input.Size(bucket)
+			most, size = max(most, entries), size+bytes
+		}
+		shares := uint64(1 + (size+most*diff.Overhead)/foldBytes)
+		for share := range shares {
+			fold.Reset()
+			for _, input := range inputs {
+				for data, err := range input.Entries(bucket) {
+					if err != nil {
+						return err
+					}
+					if entry := diff.Decode(data); shares == 1 || hash(entry)/spill.Count%shares == share {
+						input.take(entry)
+					}
+				}
+			}
+			for difference := range fold.Differences() {
+				if err := each(difference); err != nil {
+					return err
+				}
+			}
+			if ctx.Err() != nil {
+				return ctx.Err()
+			}
+		}
+		progress.add(1)
+	}
+	return nil
+}

@@ -1,0 +1,111 @@
+package verify
+
+import (
+	"bytes"
+	"context"
+	"iter"
+	"slices"
+	"strings"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/pgsource/pgsource/config"
+	"github.com/pgsource/pgsource/internal/diff"
+	"github.com/pgsource/pgsource/internal/record"
+	"github.com/pgsource/pgsource/internal/row"
+	"github.com/pgsource/pgsource/snapshot"
+)
+
+// subject is a table and its topic. One goroutine uses it: another takes a copy.
+type subject struct {
+	// job names the two.
+	job         snapshot.Job
+	hasher      *diff.Hasher
+	encoder     *record.Encoder
+	partitioner kgo.TopicPartitioner
+	// keyForm is the schema that every key starts with, and keyAt where its columns are.
+	keyForm []byte
+	keyAt   []int
+}
+
+func (v *Verifier) newSubject(ctx context.Context, job snapshot.Job, hasher *diff.Hasher) (*subject, error) {
+	t := job.Table
+	s := &subject{job: job, hasher: hasher, partitioner: kgo.StickyKeyPartitioner(nil).ForTopic(""), keyAt: t.Indexes(job.Key)}
+	encoder, err := record.NewFormat(v.config, v.database).Encoder(ctx, record.Table{Name: t.Name, Topic: job.Topic, Columns: t.Layout(), Key: s.keyAt})
+	if err != nil {
+		return nil, err
+	}
+	s.encoder, s.keyForm = encoder, []byte(encoder.KeyForm())
+	return s, nil
+}
+
+func newHasher(c *config.Connector, job snapshot.Job) *diff.Hasher {
+	var columns []string
+	for _, column := range job.Table.Columns {
+		if !slices.Contains(c.Overrides[job.Table.Name].ExcludeColumns, column.Name) {
+			columns = append(columns, column.Name)
+		}
+	}
+	return diff.NewHasher(columns)
+}
+
+func (s *subject) keyless() bool { return s.job.Key == nil }
+
+// partition is where a key belongs.
+func (s *subject) partition(key []byte) int32 {
+	return int32(s.partitioner.Partition(&kgo.Record{Key: key}, int(s.job.Partitions)))
+}
+
+// The first byte of an entry's key says whether the key's schema was left out.
+const wholeKey, shortKey = 0, 1
+
+func (s *subject) shorten(dst, key []byte) []byte {
+	if rest, ok := bytes.CutPrefix(key, s.keyForm); ok {
+		return append(append(dst[:0], shortKey), rest...)
+	}
+	return append(append(dst[:0], wholeKey), key...)
+}
+
+func (s *subject) restore(key []byte) []byte {
+	if key[0] == shortKey {
+		return slices.Concat(s.keyForm, key[1:])
+	}
+	return slices.Clone(key[1:])
+}
+
+// appendText appends the text of a row's key columns. PostgreSQL's has no NUL.
+func (s *subject) appendText(dst []byte, t row.Tuple) []byte {
+	for _, at := range s.keyAt {
+		dst = append(append(dst, t[at].Text...), 0)
+	}
+	return dst
+}
+
+// suspect prefers the server's own text, since some formats round their keys.
+func (s *subject) suspect(e diff.Entry) snapshot.Suspect {
+	key := s.restore(e.Key)
+	suspect := snapshot.Suspect{
+		Ghost: snapshot.Ghost{Key: key, Partition: e.Partition}, Listed: e.Count > 0, Misplaced: e.Partition != s.partition(key),
+	}
+	if len(e.Text) > 0 {
+		suspect.Text = strings.Split(string(e.Text[:len(e.Text)-1]), "\x00")
+	} else {
+		suspect.Text, _ = s.encoder.KeyText(key)
+	}
+	return suspect
+}
+
+// selection confines a job to the keys of a pile.
+func (s *subject) selection(keys iter.Seq2[diff.Entry, error]) *snapshot.Selection {
+	return &snapshot.Selection{AppendKey: s.encoder.AppendKey, Suspects: func(yield func(snapshot.Suspect, error) bool) {
+		for e, err := range keys {
+			if err != nil {
+				yield(snapshot.Suspect{}, err)
+				return
+			}
+			if !yield(s.suspect(e), nil) {
+				return
+			}
+		}
+	}}
+}

@@ -1,0 +1,83 @@
+package verify
+
+import (
+	"context"
+	"errors"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/pgsource/pgsource/internal/diff"
+	"github.com/pgsource/pgsource/internal/kafka"
+	"github.com/pgsource/pgsource/internal/record"
+)
+
+// progressEvery is how many offsets are read between two reports.
+const progressEvery = 1024
+
+// topicRead reads a topic into piles, each time from where it stopped.
+type topicRead struct {
+	*subject
+	next map[int32]int64
+	eras diff.Eras
+	// entry is scratch.
+	entry diff.Entry
+}
+
+// readTopic reads to the topic's present end.
+func (v *Verifier) readTopic(ctx context.Context, t *topicRead, into *pile, recent bool) (err error) {
+	first, count := t.next == nil, 0
+	t.next, err = kafka.Read(ctx, v.kafka, t.job.Topic, t.next, func(r *kgo.Record) error {
+		if count++; first && count%progressEvery == 0 {
+			v.Progress.add(progressEvery)
+		}
+		t.entry.Partition, t.entry.Era, t.entry.Recent = r.Partition, t.eras[r.Partition], recent
+		return t.take(ctx, r, into)
+	})
+	return err
+}
+
+// take counts a record that cannot be read as a row that no table has.
+func (t *topicRead) take(ctx context.Context, r *kgo.Record, into *pile) error {
+	reading, err := t.encoder.Read(ctx, r)
+	unreadable := errors.Is(err, record.ErrUnreadable)
+	e := &t.entry
+	switch {
+	case err != nil && !unreadable:
+		return err
+	case reading.Op == record.Truncate:
+		t.eras[r.Partition]++
+		return nil
+	case t.keyless():
+		return t.takeKeyless(reading, unreadable, into)
+	case r.Key == nil: // it says nothing of any key
+		return nil
+	case unreadable:
+		e.Count, e.Digest = 1, t.hasher.Unreadable(e.Digest)
+	case reading.Op == record.Delete:
+		e.Count, e.Digest = 0, e.Digest[:0]
+	default:
+		e.Count, e.Digest = 1, t.hasher.Digest(e.Digest, reading.After)
+	}
+	e.Key = t.shorten(e.Key, r.Key)
+	return into.add(*e)
+}
+
+func (t *topicRead) takeKeyless(reading record.Reading, unreadable bool, into *pile) error {
+	e := &t.entry
+	if reading.Before != nil {
+		e.Count, e.Key = -1, t.hasher.Digest(e.Key, reading.Before)
+		if err := into.add(*e); err != nil {
+			return err
+		}
+	}
+	switch {
+	case unreadable:
+		e.Key = t.hasher.Unreadable(e.Key)
+	case reading.After != nil:
+		e.Key = t.hasher.Digest(e.Key, reading.After)
+	default:
+		return nil
+	}
+	e.Count = 1
+	return into.add(*e)
+}

@@ -1,0 +1,148 @@
+package snapshot
+
+import (
+	"context"
+	"fmt"
+	"iter"
+	"strings"
+
+	"github.com/jackc/pgerrcode"
+
+	"github.com/pgsource/pgsource/internal/catalog"
+	"github.com/pgsource/pgsource/internal/fault"
+	"github.com/pgsource/pgsource/internal/row"
+)
+
+// maxSuspects is the most keys of one read. With 32 columns each, they stay within
+// the protocol's limit on parameters.
+const maxSuspects = 1000
+
+// Selection is the keys to which a Job is confined.
+type Selection struct {
+	Suspects iter.Seq2[Suspect, error]
+	// AppendKey is that of the table's encoder.
+	AppendKey func([]byte, row.Tuple) ([]byte, error)
+}
+
+// Suspect is a key whose row is to be read again.
+type Suspect struct {
+	Ghost
+	// Text has each key column's, and is nil if no row can have the key. It is untrusted.
+	Text []string
+	// Listed says that the topic has a row for the key on that partition, and
+	// Misplaced that the key belongs on another.
+	Listed, Misplaced bool
+}
+
+// reread delivers the rows of the job's Selection, and as ghosts the keys without one.
+func (r *Reader) reread(ctx context.Context, job Job) error {
+	most := min(r.most, maxSuspects)
+	w := rereading{Reader: r, job: job, most: most, limit: most}
+	var batch []Suspect
+	size := 0
+	for suspect, err := range job.Only.Suspects {
+		if err != nil {
+			return err
+		}
+		if len(batch) == most || size >= aimBytes {
+			if err := w.read(ctx, batch, false); err != nil {
+				return err
+			}
+			batch, size = batch[:0], 0
+		}
+		batch, size = append(batch, suspect), size+len(suspect.Key)+rowOverhead
+	}
+	return w.read(ctx, batch, true)
+}
+
+type rereading struct {
+	*Reader
+	job Job
+	// limit is how many keys the next read takes, and is at most most.
+	limit, most int
+}
+
+// read delivers a batch in one chunk or more.
+func (w *rereading) read(ctx context.Context, batch []Suspect, last bool) error {
+	for {
+		if err := w.open(ctx); err != nil {
+			return err
+		}
+		p, n, err := w.readFirst(ctx, batch)
+		if err != nil {
+			return err
+		}
+		chunk := &Chunk{Kind: Rows, Snapshot: p.snapshot, High: p.high, Time: p.time, Rows: p.rows, Last: last && n == len(batch)}
+		if chunk.Ghosts, err = w.ghosts(batch[:n], p.rows); err != nil {
+			return err
+		}
+		batch = batch[n:]
+		if err := w.deliver(ctx, w.job, chunk); err != nil || len(batch) == 0 {
+			return err
+		}
+	}
+}
+
+// readFirst reads the rows of the first n suspects. It takes fewer of them until
+// their rows fit, and until a key that the server refuses stands alone.
+func (w *rereading) readFirst(ctx context.Context, batch []Suspect) (p *page, n int, err error) {
+	t := w.job.Table
+	for {
+		n = min(w.limit, len(batch))
+		p, err = readPage(ctx, &w.session, t, selectSuspects(t, w.job.Key, w.config.Overrides[t.Name].ExcludeColumns, batch[:n]))
+		refused := unparsable(err) || fault.SQLState(err) == pgerrcode.UntranslatableCharacter || pgerrcode.IsProgramLimitExceeded(fault.SQLState(err))
+		switch {
+		case refused && n > 1:
+			w.limit = n / 2
+		case refused && n == 1 && batch[0].Text != nil:
+			batch[0].Text = nil
+		case err != nil:
+			return nil, 0, err
+		case p.cut:
+			w.limit = p.fitting(max(n/2, 1))
+		default:
+			w.limit = p.fitting(min(2*w.limit, w.most))
+			return p, n, nil
+		}
+	}
+}
+
+// ghosts goes by the bytes of keys: the server also finds a row by a key that is
+// merely equal to its own, as 1.0 is to 1.00.
+func (w *rereading) ghosts(suspects []Suspect, rows []row.Packed) (ghosts []Ghost, err error) {
+	found := make(map[string]bool, len(rows))
+	var tuple row.Tuple
+	var key []byte
+	for _, packed := range rows {
+		tuple = packed.Unpack(tuple)
+		if key, err = w.job.Only.AppendKey(key[:0], tuple); err != nil {
+			return nil, err
+		}
+		found[string(key)] = true
+	}
+	for _, s := range suspects {
+		if s.Listed && (s.Misplaced || !found[string(s.Key)]) {
+			ghosts = append(ghosts, s.Ghost)
+		}
+	}
+	return ghosts, nil
+}
+
+func selectSuspects(t *catalog.Table, key catalog.Key, excluded []string, suspects []Suspect) statement {
+	var s statement
+	var values, matches []string
+	for _, suspect := range suspects {
+		if suspect.Text != nil {
+			values = append(values, "("+strings.Join(s.bindKey(key, suspect.Text), ", ")+")")
+		}
+	}
+	for i, c := range key {
+		matches = append(matches, fmt.Sprintf("%s %s wanted.column%d", indexed(c), c.Equal, i+1))
+	}
+	condition := "false"
+	if len(values) > 0 {
+		condition = fmt.Sprintf("EXISTS (SELECT FROM (VALUES %s) wanted WHERE %s)", strings.Join(values, ", "), strings.Join(matches, " AND "))
+	}
+	s.sql = selectRows(t, excluded, []string{condition})
+	return s
+}
