@@ -10,17 +10,18 @@ import (
 )
 
 func backfillCommand(a *app) *cobra.Command {
-	var cancel bool
+	var cancel, prune bool
 	cmd := &cobra.Command{
 		Use:   "backfill TABLE...",
 		Short: "Copy the existing rows of tables again",
 		Long: `Copy the existing rows of tables again, while their changes keep streaming.
 A table is spelled as in the configuration: schema.table, with * as a wildcard.
+With --prune, each key that is in the topic but not the table is then deleted.
 
 The request travels through Kafka. It waits for a connector that is down, and
 takes effect once.`,
 		Example: `  pgsource backfill public.orders
-  pgsource backfill 'sales.*'
+  pgsource backfill 'sales.*' --prune
   pgsource backfill --cancel public.orders
   pgsource backfill --cancel`,
 		ValidArgsFunction: cobra.NoFileCompletions,
@@ -39,10 +40,16 @@ takes effect once.`,
 			if cancel {
 				return a.send(ctx, t, offsets.Request{Action: offsets.Cancel, Tables: tables}, "backfill cancelled")
 			}
-			return a.send(ctx, t, offsets.Request{Action: offsets.Backfill, Tables: tables},
+			request := offsets.Request{Action: offsets.Backfill, Tables: tables}
+			if prune {
+				request.Action = offsets.Prune
+			}
+			return a.send(ctx, t, request,
 				"backfilling "+report.Count(len(tables), "table")+"; follow it with pgsource status --watch")
 		}),
 	}
 	cmd.Flags().BoolVar(&cancel, "cancel", false, "stop the backfill of the tables, or of all if none is named")
+	cmd.Flags().BoolVar(&prune, "prune", false, "afterwards, delete the keys that have vanished from the tables")
+	cmd.MarkFlagsMutuallyExclusive("cancel", "prune")
 	return cmd
 }

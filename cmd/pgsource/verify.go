@@ -1,0 +1,145 @@
+package main
+
+import (
+	"bufio"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"slices"
+
+	"github.com/spf13/cobra"
+
+	"github.com/pgsource/pgsource/config"
+	"github.com/pgsource/pgsource/internal/verify"
+)
+
+type verifyFlags struct {
+	repair  bool
+	keysOut string
+	// rate is negative for the backfill's.
+	rate int
+}
+
+func verifyCommand(a *app) *cobra.Command {
+	const rateFlag = "max-rows-per-second"
+	var flags verifyFlags
+	cmd := &cobra.Command{
+		Use:   "verify [TABLE...]",
+		Short: "Compare topics with their tables, and mend them",
+		Long: `Compare each topic with its table, while the application writes and the connector
+runs, and count the rows that are missing, stale or ghosts. A change in flight is
+no difference. It exits 0 if every table is equal, and 1 otherwise.
+
+With --repair, the running connector mends what was found, and the tables are then
+compared again. Without it, nothing is written to either server.`,
+		Example: `  pgsource verify
+  pgsource verify public.orders 'sales.*' --max-rows-per-second 20000
+  pgsource verify --repair --keys-out differences.jsonl`,
+		ValidArgsFunction: cobra.NoFileCompletions,
+	}
+	cmd.RunE = action(func(ctx context.Context, args []string) error {
+		if flags.rate < 0 {
+			return usagef("--%s is %d: use 0 for no limit", rateFlag, flags.rate)
+		}
+		if !cmd.Flags().Changed(rateFlag) {
+			flags.rate = -1
+		}
+		return a.verify(ctx, args, flags)
+	})
+	cmd.Flags().BoolVar(&flags.repair, "repair", false, "have the running connector mend what differs")
+	cmd.Flags().StringVar(&flags.keysOut, "keys-out", "", "write the keys that differ to this `file`, as JSON lines")
+	cmd.Flags().IntVar(&flags.rate, rateFlag, 0, "read at most this many `rows` a second, or 0 for no limit (default: as the backfill)")
+	return cmd
+}
+
+func (a *app) verify(ctx context.Context, args []string, flags verifyFlags) error {
+	kafka, c, err := a.loadOne()
+	if err != nil {
+		return err
+	}
+	if flags.rate >= 0 {
+		c.Backfill.MaxRowsPerSecond = flags.rate
+	}
+	v, err := verify.Open(ctx, kafka, c, a.log)
+	if err != nil {
+		return err
+	}
+	defer v.Close()
+	names, err := v.Tables(ctx)
+	if err != nil {
+		return err
+	}
+	if names, err = matching(c, names, args); err != nil {
+		return err
+	}
+
+	stop := a.showProgress(&v.Progress)
+	results, err := compareTables(ctx, v, names, flags.keysOut)
+	if err == nil && flags.repair {
+		err = v.Repair(ctx, results)
+	}
+	if stop(); err != nil {
+		return err
+	}
+	report := verify.NewReport(c.Name, results)
+	if a.json {
+		err = a.printJSON(report)
+	} else {
+		report.Write(a.stdout)
+	}
+	if err == nil && !report.Equal {
+		return exitError{code: exitFailed}
+	}
+	return err
+}
+
+// matching returns the names that the arguments match, or all without arguments.
+func matching(c *config.Connector, names []config.TableName, args []string) ([]config.TableName, error) {
+	if len(names) == 0 {
+		return nil, fmt.Errorf("connector %s has no tables", c.Name)
+	}
+	var patterns []config.Pattern
+	for _, arg := range args {
+		pattern, err := config.ParsePattern(arg)
+		if err != nil {
+			return nil, usagef("table %q: %w", arg, err)
+		}
+		if !slices.ContainsFunc(names, pattern.Match) {
+			return nil, usagef("connector %s delivers no table %s; pgsource status lists those that it does", c.Name, pattern)
+		}
+		patterns = append(patterns, pattern)
+	}
+	return slices.DeleteFunc(names, func(name config.TableName) bool {
+		return len(patterns) > 0 && !slices.ContainsFunc(patterns, func(p config.Pattern) bool { return p.Match(name) })
+	}), nil
+}
+
+func compareTables(ctx context.Context, v *verify.Verifier, names []config.TableName, keysOut string) (results []verify.Result, err error) {
+	var each func(verify.Difference) error
+	if keysOut != "" {
+		file, openErr := os.OpenFile(keysOut, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
+		if openErr != nil {
+			return nil, usagef("--keys-out: %w", openErr)
+		}
+		buffer := bufio.NewWriter(file)
+		defer func() { err = errors.Join(err, buffer.Flush(), file.Close()) }()
+		each = keyWriter(buffer)
+	}
+	for _, name := range names {
+		result, err := v.Table(ctx, name, each)
+		if err != nil {
+			return nil, err
+		}
+		results = append(results, result)
+	}
+	return results, nil
+}
+
+func keyWriter(w io.Writer) func(verify.Difference) error {
+	lines := json.NewEncoder(w)
+	lines.SetEscapeHTML(false)
+	return func(d verify.Difference) error { return lines.Encode(d) }
+}
