@@ -43,3 +43,5 @@ FROM generate_series(1, 100000) n;
 INSERT INTO page_views (customer_id, details)
 SELECT n % 5000 + 1, jsonb_build_object('path', '/products/' || n % 200)
 FROM generate_series(1, 10000) n;
+
+ANALYZE customers, orders, page_views;

@@ -39,16 +39,19 @@ func TestChaos(t *testing.T) {
 	c := newChaos(t)
 	schedule := c.schedule()
 
-	// The backfill is paced to last for most of the run.
-	rows := sized(10_000, 100**chaosCount)
+	// The backfill is paced to last for much of the run.
+	rows := sized(10_000, *chaosCount*80)
 	audited, compacted := newAccounts(c.Env, "audited", rows), newAccounts(c.Env, "compacted", rows)
-	c.Exec(`CREATE TABLE journal (entry int); ALTER TABLE journal REPLICA IDENTITY FULL;
-		INSERT INTO journal SELECT generate_series(1, 200)`)
+	// Of two tables without a key, one is backfilled. The other's topic never
+	// starts over, so every insert of the run counts.
+	c.Exec(`CREATE TABLE visits AS SELECT generate_series(1, 200) AS entry; ALTER TABLE visits REPLICA IDENTITY FULL;
+		CREATE TABLE journal (entry int); ALTER TABLE journal REPLICA IDENTITY FULL`)
 	c.Config.Connector = fmt.Sprintf(`
 		topics {
 			partitions = 3
 			config     = { "min.compaction.lag.ms" = "86400000" }
 		}
+		table "public.journal" { backfill = false }
 		backfill {
 			chunk_rows          = 50
 			max_rows_per_second = %d
@@ -56,10 +59,12 @@ func TestChaos(t *testing.T) {
 	c.connector = c.Start()
 	c.AwaitStreaming()
 	load := c.Load(2, sized(20*time.Millisecond, 50*time.Millisecond), func(random *rand.Rand) string {
-		switch random.IntN(5) {
-		case 0:
+		switch n := random.IntN(50); {
+		case n == 0:
+			return "INSERT INTO visits VALUES (0)"
+		case n < 10:
 			return fmt.Sprintf("INSERT INTO journal SELECT generate_series(1, %d)", 1+random.IntN(5))
-		case 1:
+		case n < 20:
 			return compacted.transaction(random)
 		}
 		return audited.transaction(random)
@@ -70,6 +75,7 @@ func TestChaos(t *testing.T) {
 	}
 
 	c.run(schedule)
+	t.Logf("%d of about %d rows of audited were backfilled under faults", strings.Count(c.Ops("audited"), "r"), rows)
 
 	c.connector.Stop()
 	load.Stop()
@@ -77,7 +83,7 @@ func TestChaos(t *testing.T) {
 	c.Drain()
 	t.Logf("%d transactions", load.Commits())
 	audited.check()
-	c.Converged("journal")
+	c.Converged("journal", "visits")
 	if *long {
 		c.expectCompacted("compacted")
 	} else {
