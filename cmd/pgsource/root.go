@@ -71,6 +71,7 @@ the command line or in the configuration.`,
 		pauseCommand(a),
 		resumeCommand(a),
 		teardownCommand(a),
+		importCommand(a),
 		validateCommand(a),
 		versionCommand(a),
 	)

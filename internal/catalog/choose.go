@@ -42,6 +42,14 @@ func (p *policy) membership(r *relation) string {
 	return ""
 }
 
+// splits reports whether r's partitions are tables of their own, as they are to
+// Debezium when the stream names them. A table block keeps r whole, so that the
+// columns it excludes stay out.
+func (p *policy) splits(r *relation) bool {
+	_, whole := p.config.Overrides[r.name]
+	return r.kind == "p" && p.config.Records.Debezium && !p.managed && !p.publication.ViaRoot && !whole
+}
+
 // choose returns the relations that are tables of ours. None lies inside another.
 func (p *policy) choose(all []*relation) []*relation {
 	named := map[config.TableName]bool{}
@@ -51,9 +59,17 @@ func (p *policy) choose(all []*relation) []*relation {
 	var chosen []*relation
 	var visit func(r *relation)
 	visit = func(r *relation) {
+		if p.splits(r) {
+			for _, child := range r.children {
+				excluded := slices.ContainsFunc(p.config.ExcludeTables, func(x config.Pattern) bool { return x.Match(child.name) })
+				named[child.name] = named[child.name] || named[r.name] && !excluded
+				visit(child)
+			}
+			return
+		}
 		published := p.membership(r) != ""
 		// A wildcard takes in a partition only if that is how it was published.
-		inScope := r.parent == nil || named[r.name] || !p.managed && p.membership(r.parent) == ""
+		inScope := r.parent == nil || named[r.name] || !p.managed && p.membership(r.parent) == "" || p.splits(r.parent)
 		if inScope && (named[r.name] || p.config.Selects(r.name) && (p.managed || published)) {
 			chosen = append(chosen, r)
 			return
@@ -90,8 +106,8 @@ func (p *policy) missing(all []*relation, tables []*Table) []*Table {
 			return strings.EqualFold(r.name.Schema, name.Schema) && strings.EqualFold(r.name.Table, name.Table)
 		}
 		if i := slices.IndexFunc(all, func(r *relation) bool { return r.name == name }); i >= 0 {
-			if slices.ContainsFunc(tables, func(t *Table) bool { return all[i].inside(t.OID) }) {
-				continue // it is carried as part of its root
+			if p.splits(all[i]) || slices.ContainsFunc(tables, func(t *Table) bool { return all[i].inside(t.OID) }) {
+				continue // it is carried as its partitions, or as part of its root
 			}
 			problem = fault.New(fault.PublicationInvalid, "partition %s is published under its root's name", name).Fix("name the root in `tables`")
 		} else if i := slices.IndexFunc(all, alike); i >= 0 {

@@ -1,0 +1,73 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"os"
+
+	"github.com/spf13/cobra"
+
+	"github.com/pgsource/pgsource/internal/migrate"
+)
+
+func importCommand(a *app) *cobra.Command {
+	return &cobra.Command{
+		Use:   "import CONNECTOR [WORKER]",
+		Short: "Turn a Debezium connector's configuration into pgsource's",
+		Long: `Print the configuration that takes over a Debezium connector's slot, publication
+and topics. It connects to nothing, and copies no password.
+
+CONNECTOR is Kafka Connect's REST body, the bare object, or a .properties file;
+"-" is standard input. WORKER is the worker's .properties file, which has the
+brokers and, as a rule, the converters.
+
+Each property is translated, named as not needed, or reported as unsupported.
+After an unsupported one, the exit status is 1.`,
+		Example: `  pgsource import connector.json connect-distributed.properties > pgsource.hcl
+  curl -s localhost:8083/connectors/shop | pgsource import -`,
+		Args: cobra.RangeArgs(1, 2),
+		RunE: action(func(_ context.Context, args []string) error { return a.importDebezium(args) }),
+	}
+}
+
+func (a *app) importDebezium(paths []string) (err error) {
+	var files [2]migrate.Properties
+	for i, path := range paths {
+		if files[i], err = readProperties(path); err != nil {
+			return usagef("import %s: %w", path, err)
+		}
+	}
+	result, err := migrate.Translate(files[0], files[1])
+	if err != nil {
+		return usagef("import %s: %w", paths[0], err)
+	}
+	if a.json {
+		err = a.printJSON(result)
+	} else {
+		_, err = io.WriteString(a.stdout, result.HCL)
+	}
+	if err != nil {
+		return err
+	}
+	for _, check := range result.Checks {
+		fmt.Fprintln(a.stderr, "check:", check)
+	}
+	for _, finding := range result.With(migrate.Unsupported) {
+		fmt.Fprintln(a.stderr, "unsupported:", finding)
+		err = exitError{code: exitFailed}
+	}
+	return err
+}
+
+func readProperties(path string) (migrate.Properties, error) {
+	if path == "-" {
+		return migrate.Read(os.Stdin)
+	}
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	return migrate.Read(file)
+}

@@ -1,0 +1,94 @@
+# Takes over the slot, publication and topics of a Debezium connector.
+
+# Set in the environment:
+# - DATABASE_PASSWORD
+# - KAFKA_PASSWORD
+# - KAFKA_USERNAME
+
+# Check before the first run:
+# - Debezium ignores case in names, and pgsource does not: spell tables and columns as the catalog does.
+
+kafka {
+  # bootstrap.servers
+  brokers = ["kafka-1.example.com:9093", "kafka-2.example.com:9093"]
+  # producer.compression.type
+  compression = "zstd"
+
+  tls {
+    # producer.security.protocol
+  }
+
+  sasl {
+    # producer.sasl.mechanism
+    mechanism = "SCRAM-SHA-512"
+    # producer.sasl.jaas.config
+    username = env("KAFKA_USERNAME")
+    password = env("KAFKA_PASSWORD")
+  }
+}
+
+connector "shop-orders" {
+  # table.include.list
+  tables = ["public.orders", "public.users", "public.items"]
+
+  postgres {
+    # database.hostname, database.port, database.dbname, database.user, database.password, database.sslmode
+    url = "host=db.example.com port=5432 dbname='café shop' user=debezium password='${env("DATABASE_PASSWORD")}' sslmode=require"
+    # slot.name
+    slot = "shop_slot"
+    # the default publication.name
+    publication = "dbz_publication"
+  }
+
+  backfill {
+    # The topics hold the existing rows already.
+    mode = "never"
+  }
+
+  topics {
+    # topic.prefix
+    prefix = "shop"
+    # topic.creation.default.partitions
+    partitions = 6
+    # topic.creation.default.cleanup.policy
+    config = {
+      "cleanup.policy" = "compact"
+    }
+  }
+
+  records {
+    profile = "debezium"
+    # key.converter, key.converter.schemas.enable
+    key_schemas = false
+    # value.converter, value.converter.schemas.enable
+    schemas = true
+    # decimal.handling.mode
+    decimal = "string"
+    # transforms.unwrap.type, transforms.unwrap.drop.tombstones
+    envelope = "flat"
+  }
+
+  table "public.items" {
+    # transforms.route.type
+    topic = "shop_items"
+  }
+
+  table "public.orders" {
+    # transforms.route.type
+    topic = "shop_orders"
+  }
+
+  table "public.users" {
+    # column.exclude.list
+    exclude_columns = ["password_hash"]
+    # transforms.route.type
+    topic = "shop_users"
+  }
+}
+
+# Not needed:
+# - heartbeat.interval.ms: the slot advances on an idle database; no heartbeat topic is written
+# - tasks.max: pgsource paces itself
+# - value.converter.schemas.enable: Kafka Connect ignores it, as the connector does not set value.converter
+# - group.id (worker): it concerns the worker itself
+# - key.converter (worker): the connector overrides it
