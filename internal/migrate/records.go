@@ -73,7 +73,7 @@ func (t *translator) converter(name string) converter {
 
 func (t *translator) avro(key, value converter) {
 	t.set(inRecords, "format", `"avro"`, key.class, value.class)
-	t.check("An Avro key begins with its schema's id. If the registry gives pgsource's key schema another id than Debezium's, keys change partitions: use new topics and a backfill.")
+	t.check("pgsource keeps the registered key schema if its names and types fit. If they do not, keys change partitions: try one table first.")
 	for _, name := range []string{"schema.name.adjustment.mode", "field.name.adjustment.mode", "sanitize.field.names"} {
 		if t.connector[name].is("avro", "true") {
 			t.connector.dismiss(name, NotNeeded, "names are always made legal for Avro")
