@@ -61,8 +61,6 @@ func (p *policy) choose(all []*relation) []*relation {
 	visit = func(r *relation) {
 		if p.splits(r) {
 			for _, child := range r.children {
-				excluded := slices.ContainsFunc(p.config.ExcludeTables, func(x config.Pattern) bool { return x.Match(child.name) })
-				named[child.name] = named[child.name] || named[r.name] && !excluded
 				visit(child)
 			}
 			return
@@ -106,16 +104,31 @@ func (p *policy) missing(all []*relation, tables []*Table) []*Table {
 			return strings.EqualFold(r.name.Schema, name.Schema) && strings.EqualFold(r.name.Table, name.Table)
 		}
 		if i := slices.IndexFunc(all, func(r *relation) bool { return r.name == name }); i >= 0 {
-			if p.splits(all[i]) || slices.ContainsFunc(tables, func(t *Table) bool { return all[i].inside(t.OID) }) {
-				continue // it is carried as its partitions, or as part of its root
+			if problem = p.unchosen(all[i], tables); problem == nil {
+				continue
 			}
-			problem = fault.New(fault.PublicationInvalid, "partition %s is published under its root's name", name).Fix("name the root in `tables`")
 		} else if i := slices.IndexFunc(all, alike); i >= 0 {
 			problem.Fix("write the name as the catalog spells it: %s", all[i].name)
 		}
 		missing = append(missing, &Table{Name: name, Problem: problem})
 	}
 	return missing
+}
+
+// unchosen says why a named relation is not carried. It is nil if the relation is
+// carried as part of its root, or as its partitions.
+func (p *policy) unchosen(r *relation, tables []*Table) *fault.Halt {
+	holds := func(r *relation) bool {
+		return slices.ContainsFunc(tables, func(t *Table) bool { return r.inside(t.OID) })
+	}
+	switch {
+	case holds(r), p.splits(r) && (len(r.leaves()) == 0 || slices.ContainsFunc(r.leaves(), holds)):
+		return nil
+	case p.splits(r):
+		return fault.New(fault.PublicationInvalid, "%s is published under its partitions' names", r.name).
+			Fix("add them to `tables`; or give it a table block, and it has one topic")
+	}
+	return fault.New(fault.PublicationInvalid, "partition %s is published under its root's name", r.name).Fix("name the root in `tables`")
 }
 
 func (r *relation) inside(oid uint32) bool {

@@ -6,7 +6,6 @@ import (
 	"maps"
 	"math/rand/v2"
 	"slices"
-	"syscall"
 	"testing"
 
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -37,7 +36,7 @@ func TestTakeover(t *testing.T) {
 	e.Must(err)
 	maps.Copy(properties, map[string]string{
 		"name": e.Name, "publication.autocreate.mode": "disabled", "topic.creation.default.partitions": "3",
-		"table.include.list": `public.counters,public\.events.*`, "poll.interval.ms": "50", "status.update.interval.ms": "200",
+		"table.include.list": `public.counters,public.events,public\.events_.*`, "poll.interval.ms": "50", "status.update.interval.ms": "200",
 	})
 	e.Must(worker.Add(e.Name, properties))
 	h := handover{e, []string{"counters", "events_low", "events_high"}}
@@ -68,8 +67,7 @@ func TestTakeover(t *testing.T) {
 	e.Must(worker.Add(e.Name+"_back", properties))
 	load.Await(50)
 	load.Stop()
-	e.Eventually(func() error { return h.check() })
-	worker.End(syscall.SIGTERM)
+	e.Eventually(h.check)
 }
 
 // handover watches topics that Debezium and pgsource write in turn.
@@ -140,29 +138,20 @@ func (h handover) check() error {
 	return nil
 }
 
-func TestDebeziumProfileKeepsPartitionsApart(t *testing.T) {
+// TestTakeover has the case where the partitions are selected.
+func TestDebeziumProfileWithOnlyTheRootSelected(t *testing.T) {
 	t.Parallel()
-	for name, c := range map[string]struct {
-		block  string
-		topics map[string]int
-	}{
-		"the root is named":    {"", map[string]int{"events_low": 11, "events_high": 10}},
-		"it has a table block": {`table "public.events" { exclude_columns = ["version"] }`, map[string]int{"events": 21}},
-	} {
-		t.Run(name, func(t *testing.T) {
-			t.Parallel()
-			e := harness.New(t)
-			e.Exec(takeoverSchema + "; CREATE PUBLICATION theirs FOR TABLE events")
-			e.Config.Tables, e.Config.Postgres = []string{"public.events"}, `publication = "theirs"`
-			e.Config.Connector = "records { profile = \"debezium\" }\n" + c.block
-			e.Drain()
-			e.Exec("UPDATE events SET version = 1 WHERE id = 0")
-			e.Drain()
-			for table, want := range c.topics {
-				if got := len(e.Read(e.Topic(table))); got != want {
-					t.Errorf("%s has %d records, want %d", table, got, want)
-				}
-			}
-		})
+	e := harness.New(t)
+	e.Exec(takeoverSchema + "; CREATE PUBLICATION theirs FOR TABLE events")
+	e.Config.Tables, e.Config.Postgres = []string{"public.events"}, `publication = "theirs"`
+	e.Config.Connector = `records { profile = "debezium" }`
+	e.DrainHalts("publication_invalid", "under its partitions' names")
+
+	e.Config.Connector += "\n" + `table "public.events" {}`
+	e.Drain()
+	e.Exec("UPDATE events SET version = 1 WHERE id = 0")
+	e.Drain()
+	if got := len(e.Read(e.Topic("events"))); got != 21 {
+		t.Errorf("the root's topic has %d records, want 20 rows and an update", got)
 	}
 }
