@@ -1,0 +1,253 @@
+package simulation
+
+import (
+	"maps"
+	"math/rand/v2"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/pgsource/pgsource/internal/row"
+	"github.com/pgsource/pgsource/snapshot"
+	"github.com/pgsource/pgsource/wal"
+)
+
+// The two tables have the same columns. The second has no key, and REPLICA IDENTITY FULL.
+const (
+	keyed   uint32 = 20001
+	keyless uint32 = 20002
+	keys           = 12
+)
+
+// tuple is a row. Version grows with each write in the database; Big stands for a TOAST
+// value, and is the Version at which that was last set.
+type tuple struct{ ID, Version, Big int }
+
+func (t tuple) texts() [][]byte {
+	return [][]byte{[]byte(strconv.Itoa(t.ID)), []byte(strconv.Itoa(t.Version)), []byte(strconv.Itoa(t.Big))}
+}
+
+type rows map[int]tuple
+
+type write struct {
+	kind     wal.Kind
+	table    uint32
+	version  int
+	old, new tuple
+}
+
+func (w write) apply(tables map[uint32]rows) {
+	switch w.kind {
+	case wal.Truncate:
+		clear(tables[w.table])
+	case wal.Insert:
+		tables[w.table][w.new.ID] = w.new
+	default:
+		if delete(tables[w.table], w.old.ID); w.kind == wal.Update {
+			tables[w.table][w.new.ID] = w.new
+		}
+	}
+}
+
+type lock struct {
+	table uint32
+	id    int // -1 for the whole table
+}
+
+// transaction holds its locks until it is visible. A synchronous commit is flushed
+// before that, and can stream meanwhile; an asynchronous one may be flushed after.
+type transaction struct {
+	xid         uint64
+	writes      []write
+	locks       []lock
+	async       bool
+	commit, end wal.LSN
+	time        time.Time
+}
+
+// server models PostgreSQL.
+type server struct {
+	rand              *rand.Rand
+	initial, visible  map[uint32]rows
+	open              []*transaction // not yet visible, by xid
+	log               []*transaction // by commit
+	nextXID, xmax     uint64
+	version           int
+	lastVersion       int // where the writers stop, since each write can hide a fault
+	keylessShare      int // tenths of the writes
+	inserted, flushed wal.LSN
+	// confirmed is the slot's position, and saved where a crash takes it back to.
+	confirmed, saved wal.LSN
+}
+
+func newServer(r *rand.Rand) *server {
+	s := &server{rand: r, initial: map[uint32]rows{keyed: {}, keyless: {}}, inserted: 1000, flushed: 1000, confirmed: 1000, saved: 1000}
+	s.nextXID = 3<<32 - uint64(1+r.IntN(20)) // the stream's 32 bits wrap soon
+	s.xmax, s.keylessShare = s.nextXID, []int{0, 2, 10}[r.IntN(3)]
+	for id := range keys {
+		for _, table := range []uint32{keyed, keyless} {
+			if r.IntN(4) > 0 && (table == keyless || s.keylessShare < 10) { // or its turn would come late
+				s.version++
+				s.initial[table][id] = tuple{id, s.version, s.version}
+			}
+		}
+	}
+	s.visible, s.lastVersion = copyOf(s.initial), s.version+[]int{15, 50, 1000}[r.IntN(3)]
+	return s
+}
+
+func copyOf(tables map[uint32]rows) map[uint32]rows {
+	return map[uint32]rows{keyed: maps.Clone(tables[keyed]), keyless: maps.Clone(tables[keyless])}
+}
+
+// writers returns the open transactions that hold a lock which conflicts with l.
+func (s *server) writers(l lock) []*transaction {
+	return slices.DeleteFunc(slices.Clone(s.open), func(t *transaction) bool {
+		return !slices.ContainsFunc(t.locks, func(held lock) bool { return held.table == l.table && (held.id == l.id || held.id < 0 || l.id < 0) })
+	})
+}
+
+// readable reports whether ACCESS SHARE can be had.
+func (s *server) readable(table uint32) bool { return len(s.writers(lock{table, keys})) == 0 }
+
+func (s *server) begin() {
+	if s.version > s.lastVersion {
+		return
+	}
+	t := &transaction{async: s.rand.IntN(3) == 0}
+	own := copyOf(s.visible)
+	for range 1 + s.rand.IntN(3) {
+		w, locks := s.invent(own)
+		if !slices.ContainsFunc(locks, func(l lock) bool { return len(s.writers(l)) > 0 }) {
+			w.apply(own)
+			t.writes, t.locks = append(t.writes, w), append(t.locks, locks...)
+		}
+	}
+	if len(t.writes) > 0 {
+		for uint32(s.nextXID) < 3 {
+			s.nextXID++
+		}
+		t.xid, s.open = s.nextXID, append(s.open, t)
+		s.nextXID++
+	}
+}
+
+func (s *server) invent(tables map[uint32]rows) (write, []lock) {
+	s.version++
+	w := write{table: keyed, version: s.version}
+	if s.rand.IntN(10) < s.keylessShare {
+		w.table = keyless
+	}
+	id, other := s.rand.IntN(keys), s.rand.IntN(keys)
+	old, exists := tables[w.table][id]
+	_, taken := tables[w.table][other]
+	locks := []lock{{w.table, id}}
+	w.kind, w.old, w.new = wal.Update, old, tuple{id, s.version, old.Big}
+	switch n := s.rand.IntN(40); {
+	case n == 0:
+		w.kind, locks = wal.Truncate, []lock{{w.table, -1}}
+	case !exists:
+		w.kind, w.new.Big = wal.Insert, s.version
+	case n < 8:
+		w.kind = wal.Delete
+	case n < 20 && !taken:
+		w.new.ID, locks = other, append(locks, lock{w.table, other})
+	case n < 26:
+		w.new.Big = s.version
+	}
+	return w, locks
+}
+
+// advance takes one open transaction a step further.
+func (s *server) advance() {
+	if len(s.open) == 0 {
+		return
+	}
+	i := s.rand.IntN(len(s.open))
+	switch t := s.open[i]; {
+	case t.commit == 0:
+		t.commit, t.end, t.time = s.inserted, s.inserted+8, time.UnixMicro(int64(t.xid))
+		s.inserted, s.log = t.end, append(s.log, t)
+		if !t.async {
+			s.flush()
+		}
+	default:
+		for _, w := range t.writes {
+			w.apply(s.visible)
+		}
+		s.open, s.xmax = slices.Delete(s.open, i, i+1), max(s.xmax, t.xid+1)
+	}
+}
+
+func (s *server) flush() { s.flushed = s.inserted }
+
+// crash loses what is not flushed, and makes the rest visible.
+func (s *server) crash() {
+	s.log = slices.DeleteFunc(s.log, func(t *transaction) bool { return t.end > s.flushed })
+	s.open, s.inserted, s.xmax, s.confirmed, s.visible = nil, s.flushed, s.nextXID, s.saved, copyOf(s.initial)
+	for _, t := range s.log {
+		for _, w := range t.writes {
+			w.apply(s.visible)
+		}
+	}
+}
+
+func (s *server) snapshot() snapshot.Snapshot {
+	now := snapshot.Snapshot{Xmax: s.xmax}
+	for _, t := range s.open {
+		if t.xid < s.xmax {
+			now.Running = append(now.Running, t.xid)
+		}
+	}
+	return now
+}
+
+// walsender models one replication connection.
+type walsender struct {
+	server    *server
+	sent      wal.LSN
+	described map[uint32]bool
+}
+
+// next returns the next flushed transaction, or else a keepalive.
+func (w *walsender) next() []wal.Message {
+	i := slices.IndexFunc(w.server.log, func(t *transaction) bool { return t.commit >= w.sent && t.end <= w.server.flushed })
+	if i < 0 {
+		w.sent = w.server.flushed
+		return []wal.Message{{Kind: wal.Keepalive, LSN: w.sent}}
+	}
+	t := w.server.log[i]
+	messages := []wal.Message{{Kind: wal.Begin, LSN: t.commit, XID: uint32(t.xid), Time: t.time}}
+	for _, change := range t.writes {
+		if !w.described[change.table] {
+			w.described[change.table] = true
+			messages = append(messages, wal.Message{Kind: wal.Describe, Relation: relation(change.table)})
+		}
+		messages = append(messages, message(change))
+	}
+	w.sent = t.end
+	return append(messages, wal.Message{Kind: wal.Commit, LSN: t.end})
+}
+
+func message(w write) wal.Message {
+	m := wal.Message{Kind: w.kind, Table: w.table}
+	if w.kind == wal.Truncate {
+		m.Tables = []uint32{w.table}
+		return m
+	}
+	if w.kind != wal.Delete {
+		m.New = row.Pack(nil, w.new.texts())
+		if w.kind == wal.Update && w.new.Big == w.old.Big {
+			m.New = row.Pack(nil, append(w.new.texts()[:2], nil))
+			m.New[len(m.New)-1] = byte(row.Unchanged)
+		}
+	}
+	switch {
+	case w.kind == wal.Insert:
+	case w.table == keyless:
+		m.Old = row.Pack(nil, w.old.texts())
+	case w.kind == wal.Delete || w.old.ID != w.new.ID:
+		m.Old, m.OldIsKey = row.Pack(nil, append(w.old.texts()[:1], nil, nil)), true
+	}
+	return m
+}
