@@ -20,7 +20,9 @@ func entries(tables ...string) (list []Entry) {
 	return list
 }
 
-func midway() Token { return NewToken(3, 0x1_0000_0010, entries("a", "b")).Next().Advance([]string{marker, ""}, 5) }
+func midway() Token {
+	return NewToken(3, 0x1_0000_0010, entries("a", "b")).Next().Advance([]string{marker, ""}, 5)
+}
 
 func TestTokenWalksItsTables(t *testing.T) {
 	token := NewToken(1, 42, entries("a", "b"))

@@ -83,7 +83,7 @@ type server struct {
 func newServer(r *rand.Rand) *server {
 	s := &server{rand: r, initial: map[uint32]rows{keyed: {}, keyless: {}}, inserted: 1000, flushed: 1000, confirmed: 1000, saved: 1000}
 	s.nextXID = 3<<32 - uint64(1+r.IntN(20)) // the stream's 32 bits wrap soon
-	s.xmax, s.keylessShare = s.nextXID, []int{0, 2, 10}[r.IntN(3)]
+	s.xmax, s.keylessShare = s.nextXID, []int{0, 0, 2, 10}[r.IntN(4)]
 	for id := range keys {
 		for _, table := range []uint32{keyed, keyless} {
 			if r.IntN(4) > 0 && (table == keyless || s.keylessShare < 10) { // or its turn would come late
@@ -93,6 +93,9 @@ func newServer(r *rand.Rand) *server {
 		}
 	}
 	s.visible, s.lastVersion = copyOf(s.initial), s.version+[]int{15, 50, 1000}[r.IntN(3)]
+	if s.keylessShare == 10 {
+		s.lastVersion = 1000
+	}
 	return s
 }
 

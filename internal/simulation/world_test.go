@@ -201,6 +201,7 @@ func (w *world) run(steps int) error {
 		}
 	}
 	requests := w.rand.IntN(3) == 0 // a second backfill can hide a fault of the first
+	calm := w.rand.IntN(3) == 0     // and a reset forgets the failed attempts
 	for ; steps > 0 && err == nil; steps-- {
 		switch n := w.rand.IntN(400); {
 		case w.ended() && fault.Is(w.seq.Err(), fault.SnapshotTableContended):
@@ -208,6 +209,7 @@ func (w *world) run(steps int) error {
 			err = w.restart(false)
 		case w.ended():
 			err = w.seq.Err()
+		case n < 11 && calm:
 		case n < 5:
 			err = w.restart(false)
 		case n < 6:
