@@ -25,13 +25,17 @@ type Modes struct {
 	Hstore   HstoreMode
 }
 
-// The kinds of mode.
 type (
-	DecimalMode  string
-	TimeMode     string
+	// DecimalMode is decimal.handling.mode.
+	DecimalMode string
+	// TimeMode is time.precision.mode.
+	TimeMode string
+	// IntervalMode is interval.handling.mode.
 	IntervalMode string
-	BinaryMode   string
-	HstoreMode   string
+	// BinaryMode is binary.handling.mode.
+	BinaryMode string
+	// HstoreMode is hstore.handling.mode.
+	HstoreMode string
 )
 
 // The modes other than the defaults, spelled as in Debezium.

@@ -107,7 +107,7 @@ func (e *Encoder) refuse(c *column, err error) error {
 		return err
 	}
 	remedy := "add the column to exclude_columns"
-	if u, ok := errors.AsType[*value.Unrepresentable](err); ok {
+	if u, ok := errors.AsType[*value.UnrepresentableError](err); ok {
 		remedy = u.Remedy
 	}
 	return fault.New(fault.ValueUnsupported, "column %q of %s, type %q: %v", c.name, e.table.Name, e.table.Columns[c.index].Type.Name, err).

@@ -106,8 +106,8 @@ func newEncoder(tb testing.TB, encoding config.Encoding, t Table) *Encoder {
 	return must(NewFormat(connector(encoding), "db").Encoder(tb.Context(), t))(tb)
 }
 
-func newRegistry(tb testing.TB, options ...srfake.Option) (*srfake.Registry, *config.SchemaRegistry) {
-	fake := srfake.New(options...)
+func newRegistry(tb testing.TB) (*srfake.Registry, *config.SchemaRegistry) {
+	fake := srfake.New()
 	tb.Cleanup(fake.Close)
 	return fake, &config.SchemaRegistry{URL: fake.URL()}
 }

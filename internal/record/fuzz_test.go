@@ -53,7 +53,7 @@ func FuzzText(f *testing.F) {
 			_, _ = e.Read(t.Context(), &kgo.Record{Value: []byte(e.valueFrame.prefix + text)})
 
 			encoded, err := e.row.list[0].Encode(nil, []byte(text))
-			if _, valid := errors.AsType[*value.Unrepresentable](err); err != nil && !valid && !slices.Contains(fixedErrors, err.Error()) {
+			if _, valid := errors.AsType[*value.UnrepresentableError](err); err != nil && !valid && !slices.Contains(fixedErrors, err.Error()) {
 				t.Fatalf("%s: unexpected error %q", e.table.Columns[0].Type.Name, err)
 			}
 			if err != nil {

@@ -51,7 +51,7 @@ func (e *Encoder) Read(ctx context.Context, r *kgo.Record) (Reading, error) {
 	if err != nil {
 		return Reading{}, err
 	}
-	if len(op) != 1 || !strings.Contains("rcudt", op) {
+	if len(op) != 1 || !strings.ContainsAny(op, "rcudt") {
 		return Reading{}, ErrUnreadable
 	}
 	reading := Reading{Op: Op(op[0])}

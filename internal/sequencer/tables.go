@@ -154,8 +154,8 @@ func (s *Sequencer) review(ctx context.Context, def *catalog.Table, look *Look) 
 	unseen := t.def == nil
 	reshaped := !unseen && t.def.Shape != def.Shape
 	t.def, t.key, t.maxBytes = def, key, topic.MaxBytes
-	// A key's schema can change with any of it, and its id with the registry.
-	if !reflect.DeepEqual(t.stored, next) || unseen && s.Config.Records.Registry != nil {
+	// A key's schema can change with any of it, or with an enum's labels, and its id with the registry.
+	if !reflect.DeepEqual(t.stored, next) || unseen && (s.Config.Records.Registry != nil || s.Config.Records.KeySchemas) {
 		encoder, err := s.encoder(ctx, t, next.Topic)
 		if err != nil {
 			return err

@@ -38,13 +38,13 @@ type Codec struct {
 	Unavailable string
 }
 
-// Unrepresentable is a valid value for which the chosen encoding has no room.
-type Unrepresentable struct{ What, Remedy string }
+// UnrepresentableError is a valid value for which the chosen encoding has no room.
+type UnrepresentableError struct{ What, Remedy string }
 
-func (u *Unrepresentable) Error() string { return "the format cannot hold " + u.What }
+func (u *UnrepresentableError) Error() string { return "the format cannot hold " + u.What }
 
 var (
-	errDimensions = &Unrepresentable{"an array of several dimensions", `use JSON without schemas, or add the column to exclude_columns`}
+	errDimensions = &UnrepresentableError{"an array of several dimensions", `use JSON without schemas, or add the column to exclude_columns`}
 	errDecode     = errors.New("the value is not in the form that is written for its type")
 )
 

@@ -13,8 +13,8 @@ import (
 const decimalRemedy = `in the records block, set numeric = "string" or, in the debezium profile, decimal = "string"`
 
 var (
-	errNotFinite    = &Unrepresentable{"a numeric that is NaN or infinite", decimalRemedy}
-	errBeyondDouble = &Unrepresentable{"a numeric beyond the range of a double", decimalRemedy}
+	errNotFinite    = &UnrepresentableError{"a numeric that is NaN or infinite", decimalRemedy}
+	errBeyondDouble = &UnrepresentableError{"a numeric beyond the range of a double", decimalRemedy}
 )
 
 // precisionAndScale takes apart a numeric's typmod, which is not negative.

@@ -148,7 +148,7 @@ func (s *shaper) outline(name string) func(dst, text []byte) []byte {
 		dst = append(dst, s.labels["{wkb"]...)
 		switch n := s.numbers; name {
 		case "box":
-			s.numbers = append(n[:2], n[0], n[3], n[2], n[3], n[2], n[1])
+			s.numbers = append(s.numbers[:2], n[0], n[3], n[2], n[3], n[2], n[1])
 			fallthrough
 		case "polygon":
 			s.numbers = append(s.numbers, n[0], n[1])
@@ -165,11 +165,12 @@ func (s *shaper) outline(name string) func(dst, text []byte) []byte {
 // extensions returns a geometry's last field, from keys and values in turn.
 func (s *shaper) extensions(pairs ...string) string {
 	w := s.wire
-	out := s.labels["extensions"] + w.choose("", w.Present()+string(w.Int(nil, int64(len(pairs)/2))))
+	var out strings.Builder
+	out.WriteString(s.labels["extensions"] + w.choose("", w.Present()+string(w.Int(nil, int64(len(pairs)/2)))))
 	for i := 0; i < len(pairs); i += 2 {
-		out += w.choose(w.Label(pairs[i], i == 0), w.Text(pairs[i])) + w.Text(pairs[i+1])
+		out.WriteString(w.choose(w.Label(pairs[i], i == 0), w.Text(pairs[i])) + w.Text(pairs[i+1]))
 	}
-	return out + w.choose("}}", "\x00")
+	return out.String() + w.choose("}}", "\x00")
 }
 
 // postGIS returns the codec of a geometry or geography, whose text is its

@@ -28,8 +28,8 @@ const (
 )
 
 var (
-	errTimeRange     = &Unrepresentable{"a timestamp so far from 1970", `use JSON or, in the debezium profile, time = "isostring"`}
-	errIntervalRange = &Unrepresentable{"an interval so long", `set interval = "string" in the records block`}
+	errTimeRange     = &UnrepresentableError{"a timestamp so far from 1970", `use JSON or, in the debezium profile, time = "isostring"`}
+	errIntervalRange = &UnrepresentableError{"an interval so long", `set interval = "string" in the records block`}
 )
 
 // infinities are the numbers that stand for -infinity and infinity.
