@@ -10,10 +10,14 @@ GO_TEST := go test -count=1 -parallel=6
 MAJORS ?= 14 15 16 17 18
 RUN ?= .
 
-.PHONY: build lint test test-matrix test-debezium chaos bounds demo
+.PHONY: build dist lint test test-matrix test-debezium chaos bounds demo
 
 build:
 	CGO_ENABLED=0 go build -o bin/pgsource ./cmd/pgsource
+
+# VERSION=v1.2.3 names the release.
+dist:
+	scripts/dist dist linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
 
 lint: $(GOLANGCI_LINT)
 	$(GOLANGCI_LINT) run
