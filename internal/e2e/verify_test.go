@@ -200,8 +200,9 @@ func TestVerifyHonoursFiltersExclusionsAndTruncates(t *testing.T) {
 	e.Exec("CREATE PUBLICATION " + e.Slot() + " FOR TABLE items" + filter)
 	e.Config.Connector = "topics { partitions = 2 }\n" + `table "public.items" { exclude_columns = ["secret"] }`
 	e.Drain()
-	e.Exec(`TRUNCATE items; INSERT INTO items VALUES (1, 's'), (2, 's'), (200, 's'); ALTER TABLE items ADD later int`)
+	e.Exec(`TRUNCATE items; INSERT INTO items VALUES (1, 's'), (2, 's'), (200, 's')`)
 	e.Drain()
+	e.Exec(`ALTER TABLE items ADD later int`)
 	e.Run(0, "verify")
 
 	// The server would find a row for each of these ghosts.

@@ -210,8 +210,6 @@ func (c *comparison) judge(found Counts, stored offsets.Table) (Verdict, string)
 		return Different, stored.NeedsBackfill
 	case found.Missing > 0 && !stored.Copied:
 		return Different, "it has had no backfill"
-	case found.Ghosts > 0 && c.config.Records.Truncate == config.TruncateSkip:
-		return Different, `truncate = "skip" leaves ghosts after a TRUNCATE`
 	}
 	return Different, ""
 }

@@ -1,0 +1,142 @@
+// Package recovery is the way out of a halt that has cost changes or offsets. It
+// only rewrites what is stored, so that the connector's next run backfills and prunes
+// the tables concerned. The entry point is Run.
+package recovery
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/pgsource/pgsource/config"
+	"github.com/pgsource/pgsource/internal/catalog"
+	"github.com/pgsource/pgsource/internal/fault"
+	"github.com/pgsource/pgsource/internal/kafka"
+	"github.com/pgsource/pgsource/internal/record"
+	"github.com/pgsource/pgsource/internal/sequencer"
+	"github.com/pgsource/pgsource/offsets"
+)
+
+// Plan is what has happened, and what is to be done about it.
+type Plan struct {
+	// Causes is empty if there is nothing to recover from.
+	Causes []*fault.Halt `json:"causes"`
+	// NewSlot says that the stored position is given up, with the slot if there is one.
+	NewSlot bool `json:"new_slot"`
+	// Backfill has the tables that will be backfilled and pruned, and Adopt those
+	// whose topics are taken to be right.
+	Backfill []string `json:"backfill"`
+	Adopt    []string `json:"adopt"`
+
+	// next is what to store. Its Position is nil with NewSlot.
+	next offsets.State
+}
+
+// facts is what the servers say.
+type facts struct {
+	state   *offsets.State
+	server  offsets.Server
+	catalog *catalog.Catalog
+	// topics has those that exist, of the stored tables and the catalog's.
+	topics map[string]kafka.Topic
+}
+
+// decide makes the plan. With adopt, no change is taken to be missing from the topics.
+func decide(c *config.Connector, f facts, adopt bool) Plan {
+	p := Plan{Causes: []*fault.Halt{}, Backfill: []string{}, Adopt: []string{}}
+	gap, damage := f.gap(c), f.damage()
+	p.note(gap)
+	p.note(damage)
+	p.NewSlot = gap != nil || damage != nil && f.state.Position == nil
+	everyTable := gap != nil || damage != nil
+
+	p.next = offsets.State{Tables: f.tables(c, damage != nil), Control: f.state.Control, Requests: slices.Clone(f.state.Requests)}
+	if !p.NewSlot && f.state.Position != nil {
+		position := *f.state.Position
+		if p.next.Position = &position; damage == nil {
+			p.next.Token = f.state.Token
+		}
+		position.Token = p.next.Token.ID()
+	}
+
+	unfinished := map[config.TableName]bool{}
+	for _, entry := range f.state.Token.Remaining() {
+		unfinished[entry.TableName] = true
+	}
+	var unasked []config.TableName
+	for _, name := range slices.SortedFunc(maps.Keys(p.next.Tables), func(a, b config.TableName) int { return strings.Compare(a.String(), b.String()) }) {
+		t := p.next.Tables[name]
+		moved := sequencer.PartitionsProblem(t, f.topics[t.Topic])
+		if p.note(moved); moved == nil && !everyTable {
+			continue
+		}
+		if t.Catalog = (offsets.Fingerprint{}); moved != nil {
+			t.Partitions = f.topics[t.Topic].Partitions
+		}
+		switch {
+		case t.Idle || !c.Selects(name): // it is pruned if it ever comes back
+			t.Idle = true
+		case adopt && moved == nil && !unfinished[name] && (t.Copied || !c.Backfills(name)):
+			p.Adopt = append(p.Adopt, name.String())
+		default:
+			t.Idle, t.Copied, p.Backfill = true, false, append(p.Backfill, name.String())
+			if !c.Backfills(name) {
+				unasked = append(unasked, name)
+			}
+		}
+		p.next.Tables[name] = t
+	}
+	if len(unasked) > 0 { // the connector backfills these on request only
+		p.next.Requests = append(p.next.Requests, offsets.Request{Action: offsets.Prune, Tables: unasked})
+	}
+	return p
+}
+
+func (p *Plan) note(cause *fault.Halt) {
+	if cause != nil {
+		p.Causes = append(p.Causes, &fault.Halt{Reason: cause.Reason, Detail: cause.Detail})
+	}
+}
+
+// gap returns why the stream cannot go on from the stored position, or nil.
+func (f facts) gap(c *config.Connector) *fault.Halt {
+	position := f.state.Position
+	if problem := position.ResumeProblem(f.server, c.Postgres); problem != nil {
+		return problem
+	}
+	if position != nil && f.catalog.Publication == nil {
+		return f.catalog.Problem(c, false)
+	}
+	// Only the stream can tell of the rest. Such a halt names this command.
+	halt := f.state.Halt
+	mendedInPlace := []fault.Reason{fault.PartitionsChanged, fault.SnapshotProgressInvalid, fault.OffsetsInvalid}
+	if halt != nil && strings.Contains(halt.Remedy, "pgsource recover") && !slices.Contains(mendedInPlace, halt.Reason) {
+		return halt
+	}
+	return nil
+}
+
+// damage returns why the stored records cannot be used, or nil.
+func (f facts) damage() *fault.Halt {
+	if halt := f.state.Halt; halt != nil && halt.Reason == fault.SnapshotProgressInvalid {
+		return cmp.Or(f.state.Invalid, halt) // only PostgreSQL can refuse a bound
+	}
+	return f.state.Invalid
+}
+
+// tables returns the stored ones. If records are damaged, any table with a topic
+// may have had one.
+func (f facts) tables(c *config.Connector, damaged bool) map[config.TableName]offsets.Table {
+	tables := maps.Clone(f.state.Tables)
+	for _, def := range f.catalog.Tables {
+		topic, exists := f.topics[record.Topic(c, def.Name)]
+		if _, stored := tables[def.Name]; damaged && exists && !stored {
+			tables[def.Name] = offsets.Table{
+				Name: def.Name, Key: def.BestKey().Names(), Topic: topic.Name, TopicID: topic.ID, Partitions: topic.Partitions,
+				Settings: record.Settings(c, def.Name), Copied: true,
+			}
+		}
+	}
+	return tables
+}

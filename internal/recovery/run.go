@@ -1,0 +1,204 @@
+package recovery
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/hashicorp/go-hclog"
+	"github.com/jackc/pgx/v5"
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/pgsource/pgsource/config"
+	"github.com/pgsource/pgsource/internal/catalog"
+	"github.com/pgsource/pgsource/internal/kafka"
+	"github.com/pgsource/pgsource/internal/pg"
+	"github.com/pgsource/pgsource/internal/record"
+	"github.com/pgsource/pgsource/offsets"
+	"github.com/pgsource/pgsource/wal"
+)
+
+// Options say what Run may do.
+type Options struct {
+	// Act carries the plan out.
+	Act bool
+	// NoBackfill is the operator's word that the topics equal the tables, and that
+	// nothing is being written.
+	NoBackfill bool
+	Log        hclog.Logger
+}
+
+// recovery is one Run.
+type recovery struct {
+	Options
+	kafka             config.Kafka
+	config            *config.Connector
+	store             *offsets.Store
+	admin             *kgo.Client
+	conn, replication *pgx.Conn
+}
+
+// Run returns the plan, and with Act carries it out. It refuses while the connector runs.
+//
+// The slot goes first and the offsets last, in one transaction. So a run that is cut
+// short leaves the connector halted, with no slot or one that is ahead of its offsets,
+// and the next run finishes the work.
+func Run(ctx context.Context, cfg config.Kafka, c *config.Connector, o Options) (_ Plan, err error) {
+	r := &recovery{Options: o, kafka: cfg, config: c}
+	if r.store, err = offsets.NewStore(cfg, c.Name); err != nil {
+		return Plan{}, err
+	}
+	if r.admin, err = kafka.Connect(cfg); err != nil {
+		return Plan{}, err
+	}
+	defer r.admin.Close()
+	if r.conn, err = pg.Connect(ctx, c); err != nil {
+		return Plan{}, err
+	}
+	defer pg.Close(r.conn)
+	if err := wal.CheckServer(ctx, r.conn); err != nil {
+		return Plan{}, err
+	}
+	if r.replication, err = pg.ConnectReplication(ctx, c); err != nil {
+		return Plan{}, err
+	}
+	defer pg.Close(r.replication)
+	return r.run(ctx)
+}
+
+func (r *recovery) run(ctx context.Context) (Plan, error) {
+	if _, err := r.freeSlot(ctx); err != nil {
+		return Plan{}, err
+	}
+	var producer *kafka.Producer
+	if r.Act { // before the offsets are read, so that no frozen process can add to them
+		topic, err := r.store.Ensure(ctx, r.admin)
+		if err != nil {
+			return Plan{}, err
+		}
+		if producer, err = kafka.Fence(ctx, r.kafka, r.store.TransactionalID(), func(string) int32 { return int32(topic.MaxBytes) }); err != nil {
+			return Plan{}, err
+		}
+		defer producer.Close()
+	}
+	f, err := r.gather(ctx)
+	if err != nil {
+		return Plan{}, err
+	}
+	plan := decide(r.config, f, r.NoBackfill)
+	if !r.Act || len(plan.Causes) == 0 {
+		return plan, nil
+	}
+	if plan.NewSlot {
+		if plan.next.Position, err = r.renewSlot(ctx, f); err != nil {
+			return plan, err
+		}
+	}
+	return plan, producer.Commit(ctx, append(r.store.Erase(f.state), r.records(plan.next)...))
+}
+
+// freeSlot returns the slot, or nil, and fails if it is not ours to give up.
+func (r *recovery) freeSlot(ctx context.Context) (*wal.Slot, error) {
+	name := r.config.Postgres.Slot
+	slot, err := wal.ReadSlot(ctx, r.conn, name)
+	switch {
+	case err != nil || slot == nil:
+		return nil, err
+	case !slot.Usable:
+		return nil, fmt.Errorf("slot %q belongs to another database or plugin: correct postgres.url or postgres.slot", name)
+	case slot.Holder != 0:
+		return nil, fmt.Errorf("the connector is running: stop it first (PostgreSQL process %d holds slot %q)", slot.Holder, name)
+	}
+	return slot, nil
+}
+
+func (r *recovery) gather(ctx context.Context) (f facts, err error) {
+	if f.state, err = r.store.Load(ctx); err != nil {
+		return f, err
+	}
+	if f.server, err = r.server(ctx); err != nil {
+		return f, err
+	}
+	if f.catalog, err = catalog.Discover(ctx, r.conn, r.config, r.kafka.OffsetsTopic); err != nil {
+		return f, err
+	}
+	topics := map[string]bool{}
+	for _, t := range f.state.Tables {
+		topics[t.Topic] = true
+	}
+	for _, def := range f.catalog.Tables {
+		if def.Problem == nil {
+			topics[record.Topic(r.config, def.Name)] = true
+		}
+	}
+	delete(topics, "")
+	f.topics, err = kafka.DescribeTopics(ctx, r.admin, slices.Collect(maps.Keys(topics)))
+	return f, err
+}
+
+func (r *recovery) server(ctx context.Context) (s offsets.Server, err error) {
+	if s.Source, err = wal.Identify(ctx, r.replication); err != nil {
+		return s, err
+	}
+	if r.config.Postgres.Failover {
+		if s.Forks, err = wal.Forks(ctx, r.replication, s.Source.Timeline); err != nil {
+			return s, err
+		}
+	}
+	if s.Slot, err = r.freeSlot(ctx); err != nil {
+		return s, err
+	}
+	s.Flushed, err = wal.Flushed(ctx, r.conn)
+	return s, err
+}
+
+// renewSlot drops the slot, and returns the position to store. That is none, which
+// makes the next run a first run, unless no backfill will follow: then the new slot
+// must be there before writes resume.
+func (r *recovery) renewSlot(ctx context.Context, f facts) (*offsets.Position, error) {
+	c := r.config.Postgres
+	if f.server.Slot != nil {
+		if _, err := r.conn.Exec(ctx, "SELECT pg_drop_replication_slot($1)", c.Slot); err != nil {
+			return nil, fmt.Errorf("drop slot %q: %w", c.Slot, err)
+		}
+	}
+	if !r.NoBackfill {
+		return nil, nil
+	}
+	if f.catalog.Publication == nil {
+		if err := catalog.Prepare(ctx, r.conn, r.config, r.kafka.OffsetsTopic); err != nil {
+			return nil, err
+		}
+	}
+	r.Log.Info("creating the slot, which waits for any open transaction", "slot", c.Slot)
+	if err := wal.CreateSlot(ctx, r.replication, c.Slot); err != nil {
+		return nil, err
+	}
+	slot, err := r.freeSlot(ctx)
+	if err != nil || slot == nil {
+		return nil, cmp.Or(err, fmt.Errorf("slot %q was dropped as soon as it was made", c.Slot))
+	}
+	return &offsets.Position{Source: f.server.Source, Publication: c.Publication, LSN: slot.Confirmed}, nil
+}
+
+// records returns those that store a state.
+func (r *recovery) records(state offsets.State) []*kgo.Record {
+	records := []*kgo.Record{r.store.Control(state.Control)}
+	for _, t := range state.Tables {
+		records = append(records, r.store.Table(t))
+	}
+	for _, request := range state.Requests {
+		request.ID = cmp.Or(request.ID, rand.Text())
+		records = append(records, r.store.Request(request))
+	}
+	if state.Token.ID() != 0 {
+		records = append(records, r.store.Plan(state.Token), r.store.Cursor(state.Token))
+	}
+	if state.Position != nil {
+		records = append(records, r.store.Position(*state.Position))
+	}
+	return records
+}
