@@ -25,6 +25,8 @@ const (
 	offsetsTopic = "offsets"
 )
 
+var history = wal.Source{System: "7000000000000000001", Database: "sim", Timeline: 1}
+
 // mechanism names a part of the algorithm that a test takes away.
 type mechanism string
 
@@ -76,7 +78,7 @@ func newWorld(seed uint64, removed mechanism, seen map[string]int) (*world, erro
 	w := &world{ctx: context.Background(), rand: r, removed: removed, server: newServer(r), seen: seen, store: store, ledger: store.NewLedger()}
 	w.limits = sequencer.Limits{Batch: []int{600, 3000, 1 << 20}[r.IntN(3)], Window: []int{200, 1 << 20, 1 << 20}[r.IntN(3)]}
 	w.config = &config.Connector{
-		Name: "sim", Topics: config.Topics{Prefix: "sim"},
+		Name: "sim", Postgres: config.Postgres{Publication: "pgsource_sim"}, Topics: config.Topics{Prefix: "sim"},
 		Backfill:  config.Backfill{ChunkRows: 1 + r.IntN(5), MaxPendingChunks: 1 + r.IntN(4)},
 		Records:   config.Records{Toast: []config.Toast{config.ToastFill, config.ToastPlaceholder}[r.IntN(2)], Truncate: config.TruncateEmit},
 		Overrides: map[config.TableName]config.Table{names[keyless]: {PauseStream: r.IntN(2) == 0}},
@@ -92,10 +94,11 @@ func (w *world) restart(drain bool) error {
 		return state.Invalid
 	}
 	if state.Position == nil {
-		state.Position = &offsets.Position{LSN: w.server.confirmed}
+		state.Position = &offsets.Position{Source: history, LSN: w.server.confirmed}
 	}
-	if w.server.confirmed > state.Position.LSN {
-		return errors.New("the slot is ahead of the stored position")
+	server := offsets.Server{Source: history, Flushed: w.server.flushed, Slot: &wal.Slot{Usable: true, Confirmed: w.server.confirmed}}
+	if problem := state.Position.ResumeProblem(server, w.config.Postgres); problem != nil {
+		return problem
 	}
 	if state.Position.Changes > 0 {
 		w.seen["resumed inside a transaction"]++
