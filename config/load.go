@@ -31,10 +31,10 @@ type Mistake struct {
 	Fix     string `json:"fix"`
 }
 
-// Mistakes is the error of a file that was read but is not valid, in line order.
-type Mistakes []Mistake
+// InvalidError is the mistakes of a file that was read but is not valid, in line order.
+type InvalidError []Mistake
 
-func (m Mistakes) Error() string {
+func (m InvalidError) Error() string {
 	lines := make([]string, len(m))
 	for i, mistake := range m {
 		lines[i] = fmt.Sprintf("%s:%d: %s. %s", mistake.File, mistake.Line, mistake.Summary, mistake.Fix)
@@ -43,7 +43,7 @@ func (m Mistakes) Error() string {
 }
 
 // Load reads a configuration file. If the file is readable but not valid, the
-// error is a Mistakes.
+// error is an InvalidError.
 func Load(path string) (*File, error) {
 	src, err := readFile(path)
 	if err != nil {
@@ -141,6 +141,7 @@ func (d *decoder) checkTokens(tokens hclsyntax.Tokens) {
 				d.fail(t.Range, fmt.Sprintf("Invisible character %U", r), "Use plain spaces, and end lines with LF or CRLF.")
 				return
 			}
+		default:
 		}
 		if depth > maxNesting || operators > maxOperators {
 			d.fail(t.Range, "The file is too complex", "Nest at most %d brackets, and use at most %d operators.", maxNesting, maxOperators)
@@ -149,8 +150,8 @@ func (d *decoder) checkTokens(tokens hclsyntax.Tokens) {
 	}
 }
 
-func (d *decoder) mistakes(path string) Mistakes {
-	all := make(Mistakes, len(d.diags))
+func (d *decoder) mistakes(path string) InvalidError {
+	all := make(InvalidError, len(d.diags))
 	for i, diag := range d.diags {
 		all[i] = Mistake{File: path, Line: 1, Summary: diag.Summary, Fix: diag.Detail}
 		if diag.Subject != nil {

@@ -131,7 +131,7 @@ func TestEveryMistakeInOnePass(t *testing.T) {
 	}
 	write(t, filepath.Join(dir, "empty"), "\n")
 	_, err = Load(write(t, filepath.Join(dir, "mistakes.hcl"), string(src)))
-	all, ok := errors.AsType[Mistakes](err)
+	all, ok := errors.AsType[InvalidError](err)
 	if !ok {
 		t.Fatalf("got %v, want mistakes", err)
 	}

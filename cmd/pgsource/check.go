@@ -36,7 +36,9 @@ func (a *app) check(ctx context.Context) error {
 	}
 	all := checkReport{Ready: true}
 	for i, c := range file.Connectors {
+		slow := a.explainWait()
 		r := check.Run(ctx, file, c)
+		slow.Stop()
 		if ctx.Err() != nil {
 			return ctx.Err()
 		}

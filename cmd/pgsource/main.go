@@ -52,7 +52,7 @@ func execute(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 		fmt.Fprintf(stderr, "pgsource: %v\nSee '%s --help'.\n", err, cmd.CommandPath())
 		return exitUsage
 	}
-	if mistakes, ok := errors.AsType[config.Mistakes](err); ok {
+	if mistakes, ok := errors.AsType[config.InvalidError](err); ok {
 		fmt.Fprintln(stderr, mistakes)
 	} else if exit.cause != nil {
 		fmt.Fprintln(stderr, "pgsource:", err)

@@ -98,8 +98,8 @@ func TestEveryExampleInTheHelpParses(t *testing.T) {
 }
 
 func TestFrameFitsTheScreen(t *testing.T) {
-	got := strings.NewReplacer("\x1b[H", "", "\x1b[K", "", "\x1b[J", "").Replace(frame("██████░░░░░░ wraps here and there\n\nc\nd\ne\n", 20, 5, false))
-	if want := "██████░░░░░░ wraps h\nere and there \n \n  and 3 more lines\n"; got != want {
+	got := strings.NewReplacer("\x1b[H", "", "\x1b[K", "", "\x1b[J", "").Replace(frame("███░░░ 注文注文注文注文 wraps\n\nc\nd\ne\n", 20, 5, false))
+	if want := "███░░░ 注文注文注文\n注文 wraps\n\n  and 3 more lines\n"; got != want {
 		t.Errorf("got %q, want %q", got, want)
 	}
 }

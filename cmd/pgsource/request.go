@@ -36,12 +36,20 @@ func (a *app) target(ctx context.Context) (t *target, err error) {
 	if t.store, err = offsets.NewStore(t.kafka, t.connector.Name); err != nil {
 		return nil, err
 	}
+	defer a.explainWait().Stop()
 	ledger, next, err := t.store.Read(ctx)
 	if err != nil {
 		return nil, err
 	}
 	t.state, t.next = ledger.State(), next
 	return t, nil
+}
+
+// explainWait says, unless it is stopped soon, why reading the offsets can be slow.
+func (a *app) explainWait() *time.Timer {
+	return time.AfterFunc(5*time.Second, func() {
+		a.log.Info("still waiting for the servers; after a crash, the connector's last Kafka transaction takes up to 40 seconds to expire")
+	})
 }
 
 // tables returns the delivered tables that the arguments name or match.

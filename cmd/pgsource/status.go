@@ -14,6 +14,7 @@ import (
 	"golang.org/x/term"
 
 	"github.com/pgsource/pgsource/internal/cluster"
+	"github.com/pgsource/pgsource/internal/report"
 	"github.com/pgsource/pgsource/internal/status"
 )
 
@@ -124,9 +125,7 @@ func frame(text string, width, height int, first bool) string {
 	const home, eraseLine, eraseBelow, eraseAll = "\x1b[H", "\x1b[K", "\x1b[J", "\x1b[2J"
 	var lines []string
 	for line := range strings.Lines(text) {
-		for part := range slices.Chunk([]rune(strings.TrimSuffix(line, "\n")+" "), width) {
-			lines = append(lines, string(part))
-		}
+		lines = append(lines, wrap(strings.TrimSuffix(line, "\n"), width)...)
 	}
 	if len(lines) >= height {
 		lines = append(lines[:height-2], fmt.Sprintf("  and %d more lines", len(lines)-height+2))
@@ -136,4 +135,15 @@ func frame(text string, width, height int, first bool) string {
 		start = eraseAll + home
 	}
 	return start + eraseLine + strings.Join(lines, "\n"+eraseLine) + "\n" + eraseBelow
+}
+
+func wrap(line string, width int) (parts []string) {
+	start, columns := 0, 0
+	for i, r := range line {
+		w := report.Width(string(r))
+		if columns += w; columns > width {
+			parts, start, columns = append(parts, line[start:i]), i, w
+		}
+	}
+	return append(parts, line[start:])
 }

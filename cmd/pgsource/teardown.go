@@ -38,6 +38,7 @@ func (a *app) teardown(ctx context.Context, yes bool) error {
 	if err != nil {
 		return err
 	}
+	defer a.explainWait().Stop()
 	plan, err := teardown.Run(ctx, kafka, c, yes)
 	switch {
 	case err != nil:

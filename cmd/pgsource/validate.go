@@ -25,9 +25,9 @@ It connects to nothing, but evaluates env() and file().`,
 }
 
 type validation struct {
-	Valid      bool            `json:"valid"`
-	Connectors []string        `json:"connectors,omitempty"`
-	Mistakes   config.Mistakes `json:"mistakes,omitempty"`
+	Valid      bool                `json:"valid"`
+	Connectors []string            `json:"connectors,omitempty"`
+	Mistakes   config.InvalidError `json:"mistakes,omitempty"`
 }
 
 func (a *app) validate() error {
@@ -44,7 +44,7 @@ func (a *app) validate() error {
 
 // reportMistakes prints an invalid file's mistakes as the report, if that is to be JSON.
 func (a *app) reportMistakes(err error) error {
-	if mistakes, ok := errors.AsType[config.Mistakes](err); ok && a.json {
+	if mistakes, ok := errors.AsType[config.InvalidError](err); ok && a.json {
 		return exitError{exitUsage, a.printJSON(validation{Mistakes: mistakes})}
 	}
 	return err

@@ -73,6 +73,7 @@ func Run(ctx context.Context, file *config.File, connector *config.Connector) Re
 	}
 	c.checkBrokers(ctx)
 	c.checkSource(ctx)
+	c.checkRegistry(ctx)
 	if c.client != nil {
 		defer c.client.Close()
 		c.checkTopics(ctx)

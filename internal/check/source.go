@@ -18,6 +18,8 @@ type server struct {
 	replicates, mayCreate bool
 	slots, maxSlots       int
 	senders, maxSenders   int
+	mayNudge              bool
+	nudgeArguments        string
 	unboundedWAL          bool
 	proxied, standby      bool
 }
@@ -29,8 +31,10 @@ const serverSQL = `
 		has_database_privilege(current_database(), 'CREATE'),
 		(SELECT count(*) FROM pg_replication_slots), current_setting('max_replication_slots')::int,
 		(SELECT count(*) FROM pg_stat_replication), current_setting('max_wal_senders')::int,
-		current_setting('max_slot_wal_keep_size') = '-1', pg_backend_pid() <> $1::bigint, pg_is_in_recovery()
-	FROM pg_roles WHERE rolname = current_user`
+		current_setting('max_slot_wal_keep_size') = '-1', pg_backend_pid() <> $1::bigint, pg_is_in_recovery(),
+		has_function_privilege(nudge.oid, 'EXECUTE'), oidvectortypes(nudge.proargtypes)
+	FROM pg_roles, pg_proc nudge
+	WHERE rolname = current_user AND proname = 'pg_logical_emit_message' AND proargtypes[2] = 'text'::regtype`
 
 func (c *checker) checkSource(ctx context.Context) {
 	conn, err := pg.Connect(ctx, c.connector)
@@ -40,7 +44,7 @@ func (c *checker) checkSource(ctx context.Context) {
 	defer pg.Close(conn)
 	var s server
 	err = conn.QueryRow(ctx, serverSQL, int64(conn.PgConn().PID())).Scan(&s.role, &s.database, &s.replicates, &s.mayCreate,
-		&s.slots, &s.maxSlots, &s.senders, &s.maxSenders, &s.unboundedWAL, &s.proxied, &s.standby)
+		&s.slots, &s.maxSlots, &s.senders, &s.maxSenders, &s.unboundedWAL, &s.proxied, &s.standby, &s.mayNudge, &s.nudgeArguments)
 	if err != nil {
 		c.passes(fmt.Errorf("read server settings: %w", err))
 		return
@@ -49,6 +53,10 @@ func (c *checker) checkSource(ctx context.Context) {
 		return // the rest is to be asked of the primary
 	}
 	c.passes(wal.CheckAsynchronous(ctx, conn))
+	if !s.mayNudge && !c.connector.Postgres.ReadOnly {
+		c.fail(fault.New(fault.SnapshotFailed, "role %s may not call pg_logical_emit_message", s.role).
+			Fix("GRANT EXECUTE ON FUNCTION pg_logical_emit_message(%s) TO %s; or set read_only", s.nudgeArguments, s.role))
+	}
 	if s.unboundedWAL {
 		c.warn("ALTER SYSTEM SET max_slot_wal_keep_size = '50GB'; SELECT pg_reload_conf(); with a size that the disk can spare",
 			"max_slot_wal_keep_size is unbounded, so the slot of a stopped connector can fill the server's disk")

@@ -12,6 +12,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/sr/srfake"
 
 	"github.com/pgsource/pgsource/internal/harness"
 	"github.com/pgsource/pgsource/internal/process"
@@ -85,10 +86,12 @@ func TestCheckPrintsSQLThatWorks(t *testing.T) {
 		CREATE SCHEMA other; CREATE TABLE other.hidden (id int PRIMARY KEY); INSERT INTO other.hidden VALUES (1);
 		ALTER TABLE other.hidden ENABLE ROW LEVEL SECURITY, FORCE ROW LEVEL SECURITY`)
 	e.Admin(fmt.Sprintf("CREATE ROLE %q LOGIN PASSWORD '%s'; GRANT CONNECT ON DATABASE %s TO %[1]q", role, secretMark, e.DB.Name))
+	e.Admin(`DO $$ DECLARE f regprocedure; BEGIN FOR f IN SELECT oid FROM pg_proc WHERE proname = 'pg_logical_emit_message' LOOP
+		EXECUTE format('REVOKE ALL ON FUNCTION %s FROM PUBLIC', f); END LOOP; END $$`)
 	e.Config.URL, e.Config.Tables = keywordURL(e, role, "password="+secretMark), []string{"*.*"}
 
 	result := runCheck(e, 1)
-	says(t, fmt.Sprint(result.Errors), "REPLICATION", "GRANT CREATE", "REPLICA IDENTITY FULL", "SET LOGGED", "only the owner", "may not read")
+	says(t, fmt.Sprint(result.Errors), "REPLICATION", "GRANT CREATE", "GRANT EXECUTE", "REPLICA IDENTITY FULL", "SET LOGGED", "only the owner", "may not read")
 	for round := 0; len(result.Errors) > 0; round++ {
 		for _, f := range result.Errors {
 			end := strings.LastIndex(f.Remedy, ";")
@@ -131,6 +134,34 @@ func TestCheckOfKafka(t *testing.T) {
 	says(t, fmt.Sprint(result.Warnings), e.Topic("items"))
 	e.ProxyKafka().Down()
 	says(t, e.Run(1, "check").Stdout(), "reach Kafka", "kafka.brokers", "public.items")
+}
+
+// A single broker with Kafka's default settings is the commonest way to meet this.
+func TestCheckOfABrokerWithoutTransactions(t *testing.T) {
+	t.Parallel()
+	broker := testenv.NewKafka(t, testenv.KafkaOptions{Properties: []string{"transaction.state.log.replication.factor=3"}})
+	e := harness.NewOn(t, harness.Servers{Kafka: broker})
+	e.Exec(oneItem)
+	p := e.Start()
+	says(t, e.Run(1, "check").Stdout(), "transaction.state.log.replication.factor")
+	p.AwaitLog("transaction.state.log.replication.factor")
+}
+
+func TestCheckOfTheSchemaRegistry(t *testing.T) {
+	t.Parallel()
+	e := harness.New(t)
+	e.Exec(oneItem)
+	registry := srfake.New()
+	defer registry.Close()
+	use := func(url string) {
+		e.Config.Connector = fmt.Sprintf("records {\nformat = \"avro\"\nschema_registry { url = %q }\n}", url)
+	}
+	use(registry.URL())
+	e.Run(0, "check")
+	use(registry.URL() + "/wrong")
+	says(t, e.Run(1, "check").Stdout(), "schema_rejected", "url")
+	registry.Close()
+	says(t, e.Run(1, "check").Stdout(), "connection refused", "schema_registry")
 }
 
 func TestCheckOfStoredState(t *testing.T) {

@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"cmp"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -110,6 +111,20 @@ func TestSecureKafka(t *testing.T) {
 		})
 	}
 
+	t.Run("rotated password", func(t *testing.T) {
+		t.Parallel()
+		e := k.env(t, "LOGIN", login("PLAIN", "admin"))
+		p := e.Start()
+		awaitBackfill(e, "items", "done")
+		e.WriteFile("password", "wrong-"+secretMark)
+		e.Admin("SELECT pg_terminate_backend(active_pid) FROM pg_replication_slots WHERE slot_name = $1", e.Slot())
+		p.AwaitLog("access denied; retrying")
+		e.WriteFile("password", kafkaPassword)
+		e.Exec("INSERT INTO items VALUES (2)")
+		e.AwaitConverged("items")
+		says(t, p.Log())
+	})
+
 	t.Run("wrong listener", func(t *testing.T) {
 		t.Parallel()
 		e := k.env(t, "LOGIN", trustCA)
@@ -140,7 +155,7 @@ func testLeastACLs(t *testing.T, k *secureKafka) {
 		t.Fatal("docs/setup.md names no ACL")
 	}
 	for _, withheld := range append(all, acl{}) {
-		t.Run(fmt.Sprint("without ", withheld), func(t *testing.T) {
+		t.Run(cmp.Or(strings.TrimSpace(withheld.resource+" "+withheld.operation), "nothing")+" withheld", func(t *testing.T) {
 			t.Parallel()
 			e := k.env(t, "LOGIN", login("PLAIN", "limited"))
 			admin := kadm.NewClient(e.Client(kgo.ClientID("test")))

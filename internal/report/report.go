@@ -6,8 +6,9 @@ import (
 	"io"
 	"strconv"
 	"strings"
-	"text/tabwriter"
 	"unicode"
+
+	"golang.org/x/text/width"
 )
 
 // Text makes a string from a server or a topic safe for one line of a terminal,
@@ -26,18 +27,32 @@ func Text(s string) string {
 
 // Table writes rows as indented, aligned columns. Each cell passes through Text.
 func Table(w io.Writer, rows [][]string) {
-	var aligned strings.Builder
-	columns := tabwriter.NewWriter(&aligned, 0, 0, 2, ' ', 0)
+	widths := map[int]int{}
 	for _, row := range rows {
-		for _, cell := range row {
-			fmt.Fprint(columns, "\t", Text(cell))
+		for i, cell := range row {
+			widths[i] = max(widths[i], Width(Text(cell)))
 		}
-		fmt.Fprintln(columns)
 	}
-	_ = columns.Flush() // a Builder takes any write
-	for line := range strings.Lines(aligned.String()) {
-		fmt.Fprintln(w, strings.TrimRight(line, " \n"))
+	for _, row := range rows {
+		var line strings.Builder
+		for i, cell := range row {
+			cell = Text(cell)
+			line.WriteString("  " + cell + strings.Repeat(" ", widths[i]-Width(cell)))
+		}
+		fmt.Fprintln(w, strings.TrimRight(line.String(), " "))
 	}
+}
+
+// Width is the number of terminal columns that printable text takes.
+func Width(s string) (columns int) {
+	for _, r := range s {
+		if kind := width.LookupRune(r).Kind(); kind == width.EastAsianWide || kind == width.EastAsianFullwidth {
+			columns += 2
+		} else if !unicode.Is(unicode.Mn, r) {
+			columns++
+		}
+	}
+	return columns
 }
 
 // Count spells "1 table" or "2 tables".

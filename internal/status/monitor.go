@@ -167,7 +167,7 @@ const sourceSQL = `
 			SELECT c.oid FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace WHERE nspname::text = $2 AND relname::text = $3
 			UNION ALL
 			SELECT inhrelid FROM tree JOIN pg_inherits ON inhparent = tree.oid JOIN pg_class c ON c.oid = inhrelid WHERE relispartition)
-		SELECT coalesce(sum(greatest(reltuples::bigint, pg_stat_get_live_tuples(oid))), 0)::bigint
+		SELECT coalesce(sum(CASE WHEN reltuples > 0 THEN reltuples::bigint ELSE pg_stat_get_live_tuples(oid) END), 0)::bigint
 		FROM tree JOIN pg_class USING (oid) WHERE relkind = 'r')`
 
 func (s *subject) readSource(ctx context.Context, current config.TableName) (*source, error) {

@@ -1,0 +1,13 @@
+package check
+
+import (
+	"context"
+
+	"github.com/pgsource/pgsource/internal/record/registry"
+)
+
+func (c *checker) checkRegistry(ctx context.Context) {
+	if settings := c.connector.Records.Registry; settings != nil && len(c.carried) > 0 {
+		c.reached(registry.New(settings).Ping(ctx, c.carried[0].topic), "check that the schema registry runs, and url and tls in schema_registry")
+	}
+}
