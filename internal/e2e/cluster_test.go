@@ -1,0 +1,99 @@
+package e2e
+
+import (
+	"fmt"
+	"net/http"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/pgsource/pgsource/internal/harness"
+)
+
+func TestClusterKeepsAHaltUntilResume(t *testing.T) {
+	t.Parallel()
+	f := newFleet(harness.New(t), 2, 2)
+	f.Exec("CREATE TABLE items0 (id int PRIMARY KEY, note text)")
+	f.settings = `records { truncate = "halt" }`
+	f.configure(true)
+	first, second := f.workers[0], f.workers[1]
+	f.start(first)
+	f.awaitBalance(first)
+	f.ping(0, 1)
+	f.Exec("TRUNCATE items0")
+	first.AwaitLog("halted: table_truncated")
+
+	// A resume that mends nothing gets one try.
+	f.Run(0, "resume", "--connector", f.connector(0))
+	f.Await("a second halt", func() bool { return strings.Count(first.Log(), "halted: table_truncated") == 2 })
+
+	// The next owner has a file that would work, and still leaves it to the operator.
+	f.settings = ""
+	f.configure(true)
+	f.start(second)
+	second.awaitReady()
+	first.Stop()
+	second.AwaitLog("still halted: table_truncated")
+	f.awaitBalance(second)
+	f.ping(1)
+	if s := f.status(1).Connectors[0]; s.State != "halted" || !strings.Contains(s.Worker, fmt.Sprint("-", second.PID(), "@")) {
+		t.Errorf("status shows %+v", s)
+	}
+	if n := strings.Count(first.Log()+second.Log(), "] halted: "); n != 2 || f.Ops("items0") != "" {
+		t.Errorf("the connector ran unasked: %d halts, and %q in the topic", n, f.Ops("items0"))
+	}
+
+	f.Run(0, "resume", "--connector", f.connector(0))
+	f.ping(0)
+	f.status(0)
+}
+
+func TestClusterWithDifferingFiles(t *testing.T) {
+	t.Parallel()
+	f := newFleet(harness.New(t), 2, 2)
+	older, newer := f.workers[0], f.workers[1]
+	f.connectors = 1
+	f.configure(true)
+	f.start(older)
+	f.awaitBalance(older)
+	walsender := f.walsender(0)
+
+	// A connector runs only where the file has it.
+	f.connectors = 2
+	f.configure(true)
+	f.start(newer)
+	f.awaitBalance(older, newer)
+	f.ping(0, 1)
+	if !slices.Equal(newer.owned(), []int{1}) || f.walsender(0) != walsender {
+		t.Errorf("the newer worker owns %v, or the old connector was interrupted", newer.owned())
+	}
+	says(t, f.Run(0, "status").Stdout(), "2 workers", fmt.Sprint("-", older.PID(), "@"))
+	older.http.awaitText("/connectors/"+f.connector(0)+"/status", http.StatusOK, "RUNNING")
+	newer.http.awaitText("/connectors/"+f.connector(0)+"/status", http.StatusOK, fmt.Sprint("-", older.PID(), "@"))
+	newer.Stop()
+	f.Await("a connector without a worker", func() bool {
+		s := f.status(0)
+		return len(s.Cluster.Workers) == 1 && s.Connectors[0].Worker != "" && s.Connectors[1].Worker == "" && s.Connectors[1].State == "stopped"
+	})
+
+	// Other offsets would start the connectors from the wrong positions.
+	f.Run(0, "check")
+	sound := f.Config.File
+	f.Config.File = strings.Replace(sound, f.OffsetsTopic(), f.Name+"-other", 1)
+	says(t, f.Run(1, "check").Stdout(), "another kafka.offsets_topic")
+	f.Start().Halts("kafka_unsuitable", "another kafka.offsets_topic")
+	f.Config.File = strings.Replace(sound, "cluster { group", "cluster {\nsession_timeout_seconds = 2\ngroup", 1)
+	f.Config.File = strings.Replace(f.Config.File, " }\nhttp", "\n}\nhttp", 1)
+	f.Start().Halts("kafka_unsuitable", "group.min.session.timeout.ms")
+	says(t, f.Run(2, "run", "--drain").Log(), "cluster block")
+	if f.walsender(0) != walsender {
+		t.Error("a refused worker interrupted a connector")
+	}
+
+	// A worker without Kafka is not ready, and comes back by itself.
+	older.toKafka.Down()
+	older.http.awaitText("/readyz", http.StatusServiceUnavailable, "not in its group")
+	older.toKafka.Up()
+	older.awaitReady()
+	f.ping(0)
+}
