@@ -97,3 +97,23 @@ func TestClusterWithDifferingFiles(t *testing.T) {
 	older.awaitReady()
 	f.ping(0)
 }
+
+// A walsender whose client has stopped reading blocks on its own last words, and
+// ends only at a second signal.
+func TestClusterEndsAWalsenderWithAFullSocket(t *testing.T) {
+	t.Parallel()
+	f := newFleet(harness.NewPrivate(t), 2, 1)
+	f.Exec("CREATE TABLE wide0 (id int PRIMARY KEY, note text)")
+	f.settings = `table "public.wide0" { exclude_columns = ["note"] }`
+	f.configure(true)
+	frozen, successor := f.workers[0], f.workers[1]
+	f.start(frozen)
+	f.awaitBalance(frozen)
+	f.AwaitConfirmed()
+	frozen.Freeze()
+	f.Exec("INSERT INTO wide0 SELECT n, repeat('x', 12000000) FROM generate_series(1, 4) n")
+	f.AwaitSQL("SELECT bool_or(wait_event = 'WalSenderWriteData') FROM pg_stat_activity")
+	f.start(successor)
+	f.ping(0)
+	says(t, successor.Log(), "taking the slot")
+}
