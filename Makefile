@@ -10,7 +10,7 @@ GO_TEST := go test -count=1 -parallel=6
 MAJORS ?= 14 15 16 17 18
 RUN ?= .
 
-.PHONY: build dist lint test test-matrix test-debezium chaos bounds demo
+.PHONY: build dist lint test test-matrix test-debezium chaos takeover slot-cost bounds demo
 
 build:
 	CGO_ENABLED=0 go build -o bin/pgsource ./cmd/pgsource
@@ -26,8 +26,10 @@ lint: $(GOLANGCI_LINT)
 $(GOLANGCI_LINT):
 	GOBIN=$(@D) go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(GOLANGCI_LINT_VERSION)
 
+# The failover tests use 18 if the machine's PostgreSQL is older than 17.
 test:
 	@scripts/setup test
+	@scripts/install-postgres 18
 	$(GO_TEST) -timeout=30m ./...
 
 test-matrix:
@@ -47,6 +49,16 @@ test-debezium:
 chaos:
 	@scripts/setup test
 	$(GO_TEST) -timeout=3h -v -run='^TestChaos$$' ./internal/e2e -long $(if $(FAULTS),-faults=$(FAULTS)) $(if $(SEED),-seed=$(SEED))
+	@$(MAKE) --no-print-directory takeover
+
+# The part of chaos that strikes workers. ROUNDS=n sets the length.
+takeover:
+	@scripts/setup test
+	$(GO_TEST) -timeout=3h -v -run='^TestChaosWorkers$$' ./internal/e2e -long $(if $(ROUNDS),-rounds=$(ROUNDS)) $(if $(SEED),-seed=$(SEED))
+
+slot-cost:
+	@scripts/setup test
+	$(GO_TEST) -timeout=1h -v -run='^TestSlotCost$$' ./internal/e2e -long
 
 bounds:
 	@scripts/setup test

@@ -79,11 +79,12 @@ func (e *epoch) awaitFree(ctx context.Context, conn *pgx.Conn) (*wal.Slot, error
 		if slot == nil || !slot.Usable || slot.Holder == 0 {
 			return slot, nil
 		}
-		if e.isOwner != nil && reported != slot.Holder {
-			e.log.Info("taking the slot from its last holder", "slot", e.config.Postgres.Slot, "pid", slot.Holder)
-		}
-		if e.walsender == (walsender{e.control.Server, slot.Holder}) || e.isOwner != nil && reported != slot.Holder {
-			e.walsender = walsender{}
+		if e.isOwner != nil || e.walsender == (walsender{e.control.Server, slot.Holder}) {
+			if reported != slot.Holder {
+				e.log.Info("taking the slot from its last holder", "slot", e.config.Postgres.Slot, "pid", slot.Holder)
+			}
+			// Again each time: with a full socket, the first signal only has it block
+			// on its error message.
 			if err := wal.Evict(ctx, conn, e.config.Postgres.Slot, slot.Holder); err != nil {
 				return nil, err
 			}
