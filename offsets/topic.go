@@ -94,33 +94,32 @@ func (s *Store) Follow(ctx context.Context, from map[int32]int64, each func(Requ
 }
 
 // AwaitResume returns once no halt is stored, or a Resume request has come after it.
-// If it has to wait, it first calls waiting with the halt.
+// If it has to wait, it first calls waiting with the halt. A teardown, which removes
+// the halt with all else, does not end the wait.
 func (s *Store) AwaitResume(ctx context.Context, waiting func(*fault.Halt)) error {
-	ledger, next, err := s.Read(ctx)
-	if err != nil {
-		return err
-	}
-	state := ledger.State()
-	if state.Halt == nil || state.Resumed {
-		return nil
-	}
-	waiting(state.Halt)
-	resumed := errors.New("resumed")
-	err = kafka.Follow(ctx, s.kafka, s.kafka.OffsetsTopic, next, func(r *kgo.Record) error {
-		k, _, ours := s.parseKey(r.Key)
-		if !ours || r.Partition != 0 || k != kindHalt && k != kindRequest {
+	changed := errors.New("changed")
+	for first := true; ; first = false {
+		ledger, next, err := s.Read(ctx)
+		if err != nil {
+			return err
+		}
+		state := ledger.State()
+		if state.Resumed || state.Halt == nil && (first || len(state.keys) > 0) {
 			return nil
 		}
-		ledger.Add(r)
-		if state := ledger.State(); state.Halt == nil || state.Resumed {
-			return resumed
+		if first {
+			waiting(state.Halt)
 		}
-		return nil
-	})
-	if errors.Is(err, resumed) {
-		return nil
+		err = kafka.Follow(ctx, s.kafka, s.kafka.OffsetsTopic, next, func(r *kgo.Record) error {
+			if _, _, ours := s.parseKey(r.Key); ours {
+				return changed
+			}
+			return nil
+		})
+		if !errors.Is(err, changed) {
+			return err
+		}
 	}
-	return err
 }
 
 // Send gives the request an ID, stores it and returns it. The topic must exist.

@@ -6,6 +6,8 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/pgsource/pgsource/internal/cluster"
+	"github.com/pgsource/pgsource/internal/kafka"
 	"github.com/pgsource/pgsource/internal/report"
 	"github.com/pgsource/pgsource/internal/teardown"
 )
@@ -39,6 +41,9 @@ func (a *app) teardown(ctx context.Context, yes bool) error {
 		return err
 	}
 	defer a.explainWait().Stop()
+	if err := a.refuseOwned(ctx, c.Name); err != nil {
+		return err
+	}
 	plan, err := teardown.Run(ctx, kafka, c, yes)
 	switch {
 	case err != nil:
@@ -67,4 +72,28 @@ func (a *app) teardown(ctx context.Context, yes bool) error {
 	report.Table(a.stdout, rows)
 	_, err = fmt.Fprintln(a.stdout, closing)
 	return err
+}
+
+// refuseOwned fails if a worker owns the connector, even a halted one: its next
+// owner would make a new slot.
+func (a *app) refuseOwned(ctx context.Context, name string) error {
+	file, err := a.load()
+	if err != nil || file.Cluster == nil {
+		return err
+	}
+	client, err := kafka.Connect(file.Kafka)
+	if err != nil {
+		return err
+	}
+	defer client.Close()
+	group, err := cluster.Describe(ctx, client, file)
+	switch {
+	case err != nil:
+		return err
+	case group.Rebalancing:
+		return fmt.Errorf("group %s is rebalancing: try again", group.Name)
+	case group.Owner(name) != "":
+		return fmt.Errorf("worker %s owns the connector: take it out of the workers' files first", report.Text(group.Owner(name)))
+	}
+	return nil
 }

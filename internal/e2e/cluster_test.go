@@ -43,9 +43,38 @@ func TestClusterKeepsAHaltUntilResume(t *testing.T) {
 		t.Errorf("the connector ran unasked: %d halts, and %q in the topic", n, f.Ops("items0"))
 	}
 
+	says(t, f.Run(1, "teardown", "--connector", f.connector(0), "--yes").Log(), "owns the connector")
 	f.Run(0, "resume", "--connector", f.connector(0))
 	f.ping(0)
 	f.status(0)
+
+	// A halt also ends with recover.
+	second.Stop()
+	f.AwaitSQL("SELECT NOT bool_or(active) FROM pg_replication_slots WHERE database = current_database()")
+	f.Admin("SELECT pg_drop_replication_slot($1)", "pgsource_"+f.connector(1))
+	f.start(first)
+	first.AwaitLog("halted: slot_lost")
+	f.Run(0, "recover", "--connector", f.connector(1), "--yes")
+	f.ping(0, 1)
+}
+
+// Outside a cluster too, a halted connector waits while another keeps the process alive.
+func TestTeardownDoesNotEndAHalt(t *testing.T) {
+	t.Parallel()
+	f := newFleet(harness.New(t), 0, 2)
+	f.settings = `records { truncate = "halt" }`
+	f.configure(false)
+	p := f.Start()
+	f.ping(0, 1)
+	f.Exec("TRUNCATE ping0")
+	p.AwaitLog("halted: table_truncated")
+	f.AwaitSQL("SELECT NOT active FROM pg_replication_slots WHERE slot_name = $1", "pgsource_"+f.connector(0))
+	f.Run(0, "teardown", "--connector", f.connector(0), "--yes")
+	// These requests follow the teardown through the offsets topic.
+	f.Run(0, "pause", "--connector", f.connector(1))
+	f.Run(0, "resume", "--connector", f.connector(1))
+	f.ping(1)
+	says(t, f.Run(0, "teardown", "--connector", f.connector(0)).Stdout(), "nothing to remove")
 }
 
 func TestClusterWithDifferingFiles(t *testing.T) {
@@ -116,4 +145,17 @@ func TestClusterEndsAWalsenderWithAFullSocket(t *testing.T) {
 	f.start(successor)
 	f.ping(0)
 	says(t, successor.Log(), "taking the slot")
+}
+
+func TestClusterExample(t *testing.T) {
+	t.Parallel()
+	e := harness.New(t)
+	e.Config.File = e.RepoFile("examples/workers.hcl")
+	e.Environ = []string{"KAFKA_BROKER=" + e.Kafka.Brokers[0], "DATABASE_URL=" + e.DB.URL}
+	e.Exec("CREATE TABLE orders (id int PRIMARY KEY); CREATE TABLE page_views (id int PRIMARY KEY)")
+	report := e.Run(0, "check").Stdout()
+	says(t, report, "shop: ready", "views: ready", "shop.public.orders")
+	if n := strings.Count(report, "shop.public.page_views"); n != 1 {
+		t.Errorf("%d connectors carry page_views:\n%s", n, report)
+	}
 }

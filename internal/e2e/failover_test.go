@@ -125,6 +125,12 @@ func TestFailoverHaltsOnAStandbyThatWasBehind(t *testing.T) {
 		t.Errorf("got %q after the halt, want rc", ops)
 	}
 	says(t, fmt.Sprint(runCheck(p.Env, 1).Errors), "promoted with only")
+
+	// Row 2 is in the topic, and no longer in the table.
+	p.Run(0, "recover", "--yes")
+	p.Drain()
+	p.Rebackfills = 1
+	p.Converged("items")
 }
 
 func TestFailoverHaltsOnAStandbyWithoutTheSlot(t *testing.T) {

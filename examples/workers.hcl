@@ -1,0 +1,27 @@
+# The sample shop as two connectors, for the two workers of workers.yml.
+
+kafka {
+  brokers = [env("KAFKA_BROKER")]
+}
+
+cluster {
+  group = "pgsource"
+}
+
+connector "shop" {
+  postgres {
+    url = env("DATABASE_URL")
+  }
+  tables         = ["public.*"]
+  exclude_tables = ["public.page_views"]
+}
+
+connector "views" {
+  postgres {
+    url = env("DATABASE_URL")
+  }
+  tables = ["public.page_views"]
+  topics {
+    prefix = "shop"
+  }
+}
