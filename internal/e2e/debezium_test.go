@@ -183,7 +183,7 @@ func values(rows []string) string { return "VALUES " + strings.Join(rows, ", ") 
 
 const (
 	// debeziumFails matches samples that stop Debezium, or that it turns into junk.
-	debeziumFails = `refcursor|2562047788:|^'(\[.*=)?\{\{`
+	debeziumFails = `refcursor|2562047788:|infinity'::interval|^'(\[.*=)?\{\{`
 	// debeziumLoses matches samples for which it writes null, another value or no field.
 	debeziumLoses = `NULL::|15:59:59|'24:00'|::(int2|oid)vector|::(money|name|xml|interval|(var)?bit\(?\d*\)?|point|line|lseg|box|path|polygon|circle)\[\]`
 	noKeyType     = `\]$|::(json|jsonpath|xml|point|line|lseg|box|path|polygon|circle|.*snapshot|c?id|xid|aclitem|hstore|numbers|nothing|single|pair|nest)$`

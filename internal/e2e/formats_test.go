@@ -156,6 +156,44 @@ func TestAvroThroughSchemaChangesAndRegistryTrouble(t *testing.T) {
 	expect(`{"day":null,"id":{"long":1}}`)
 }
 
+// The id of a key's schema is part of the key, and a default is part of a Connect schema.
+func TestKeysThatChangeTheirBytesAreCopiedAgain(t *testing.T) {
+	t.Parallel()
+	first, second := srfake.New(), srfake.New()
+	t.Cleanup(first.Close)
+	t.Cleanup(second.Close)
+	second.SeedSchema("another", 1, 50, sr.Schema{Schema: `"string"`})
+	avro := func(registry *srfake.Registry) string {
+		return fmt.Sprintf("format = \"avro\"\nschema_registry { url = %q }", registry.URL())
+	}
+	const schemas = "profile = \"debezium\"\nschemas = true"
+	for name, test := range map[string]struct{ before, after, sql string }{
+		"another registry": {avro(first), avro(second), "SELECT"},
+		"another default":  {schemas, schemas, "ALTER TABLE items ALTER id SET DEFAULT 5"},
+		"another label":    {schemas, schemas, "ALTER TYPE kind ADD VALUE 'b'"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			e := harness.New(t)
+			e.Exec("CREATE TYPE kind AS ENUM ('a'); CREATE TABLE items (id int, k kind, PRIMARY KEY (id, k)); INSERT INTO items VALUES (1, 'a')")
+			e.Config.Connector = "records {\nenvelope = \"flat\"\n" + test.before + "\n}"
+			e.Drain()
+			old := string(e.Read(e.Topic("items"))[0].Key)
+			e.Exec(test.sql)
+			e.Config.Connector = "records {\nenvelope = \"flat\"\n" + test.after + "\n}"
+			e.Drain()
+			live := map[string]bool{}
+			for _, r := range e.Read(e.Topic("items")) {
+				live[string(r.Key)] = r.Value != nil
+			}
+			maps.DeleteFunc(live, func(_ string, alive bool) bool { return !alive })
+			if len(live) != 1 || live[old] {
+				t.Errorf("the live keys are %q, after %q", slices.Collect(maps.Keys(live)), old)
+			}
+		})
+	}
+}
+
 func TestValueThatAFormatCannotHoldHaltsUntilItCan(t *testing.T) {
 	t.Parallel()
 	e := harness.New(t)
