@@ -32,11 +32,19 @@ func (r *relation) leaves() []*relation {
 	return leaves
 }
 
+// linkTo changes if r, or a relation between it and root, is detached and attached again.
+func (r *relation) linkTo(root *relation) uint32 {
+	if r == root {
+		return 0
+	}
+	return r.link + r.parent.linkTo(root)
+}
+
 // membership is Table.Membership for a relation.
 func (p *policy) membership(r *relation) string {
 	for ; r != nil; r = r.parent {
-		if r.member != 0 || !r.unlogged && (r.inSchema || p.publication.AllTables) {
-			return fmt.Sprint(p.publication.Version, ".", r.member)
+		if r.member != 0 || !r.unlogged && (r.schemaMember != 0 || p.publication.AllTables) {
+			return fmt.Sprint(p.publication.Version, ".", r.member+r.schemaMember)
 		}
 	}
 	return ""

@@ -83,7 +83,7 @@ func (t *Table) Drift(old, now offsets.Fingerprint) string {
 	case moved && old.Altered != now.Altered:
 		return "the table was rewritten by ALTER TABLE"
 	case moved && t.Partitioned:
-		return "a partition was truncated or rewritten"
+		return "a partition was truncated, rewritten or attached again"
 	case slices.ContainsFunc(t.Leaves, func(l Leaf) bool { return l.Attached && old.Files[l.OID] == 0 }):
 		return "a partition was attached"
 	}

@@ -16,20 +16,20 @@ func (p *policy) table(r *relation, types map[uint32]*pgtype.Type) *Table {
 	if p.managed && r.member == 0 {
 		t.Membership = "" // an ancestor that is published is about to leave
 	}
-	if !r.inSchema && !p.publication.AllTables {
+	if r.schemaMember == 0 && !p.publication.AllTables {
 		t.Filter = r.filter
 	}
+	leaves := r.leaves()
 	for _, a := range r.attributes {
 		if p.publishes(r, a) {
 			a.Type = types[a.typeOID]
-			a.Preset = a.Preset || t.Partitioned && a.Default != "" // only the leaves know
+			a.Preset = slices.ContainsFunc(leaves, func(leaf *relation) bool { return slices.Contains(leaf.preset, a.Name) })
 			t.Columns = append(t.Columns, a.Column)
 		}
 	}
-	leaves := r.leaves()
 	t.Full = len(leaves) > 0 || r.identity == "f"
 	for _, leaf := range leaves {
-		t.Leaves = append(t.Leaves, Leaf{OID: leaf.oid, File: leaf.file, Attached: leaf.attached})
+		t.Leaves = append(t.Leaves, Leaf{OID: leaf.oid, File: leaf.file + leaf.linkTo(r), Attached: leaf.attached})
 		t.Estimate += leaf.estimate
 		t.Full = t.Full && leaf.identity == "f"
 	}

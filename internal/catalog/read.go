@@ -19,14 +19,16 @@ type relation struct {
 	unlogged             bool
 	estimate             int64
 	member               uint32 // its pg_publication_rel row, or 0
-	inSchema             bool   // its schema is in the publication
+	schemaMember         uint32 // its schema's pg_publication_namespace row, or 0
+	link                 uint32 // the transaction that attached it to its parent
 	parent               *relation
 	children             []*relation
 
 	owned, selectable, hiddenRows, attached bool
 	role, owner                             string // our role, and the table's owner
 	filter, shape                           string
-	listed                                  []int16 // the publication's column list
+	listed                                  []int16  // the publication's column list
+	preset                                  []string // the columns that have a value in rows older than they are
 	attributes                              []attribute
 	indexes                                 []*index
 }
@@ -46,13 +48,13 @@ type index struct {
 
 // list returns every table of the database that a user made.
 func list(ctx context.Context, conn *pgx.Conn, major int, publication uint32) ([]*relation, error) {
-	inSchema := "false"
+	schemaMember := "0::oid"
 	if major >= 15 {
-		inSchema = "n.oid IN (SELECT pnnspid FROM pg_publication_namespace WHERE pnpubid = $1)"
+		schemaMember = "coalesce((SELECT s.oid FROM pg_publication_namespace s WHERE pnpubid = $1 AND pnnspid = n.oid), 0)"
 	}
 	rows, _ := conn.Query(ctx, `
 		SELECT c.oid, c.relfilenode, coalesce(i.inhparent, 0), n.nspname::text, c.relname::text, c.relkind::text, c.relreplident::text,
-			c.relpersistence = 'u', greatest(c.reltuples, 0)::int8, coalesce(r.oid, 0), `+inSchema+`
+			c.relpersistence = 'u', greatest(c.reltuples, 0)::int8, coalesce(r.oid, 0), `+schemaMember+`, coalesce(i.xmin, '0')
 		FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
 		LEFT JOIN pg_inherits i ON i.inhrelid = c.oid AND c.relispartition
 		LEFT JOIN pg_publication_rel r ON r.prrelid = c.oid AND r.prpubid = $1
@@ -61,7 +63,7 @@ func list(ctx context.Context, conn *pgx.Conn, major int, publication uint32) ([
 	all, err := pgx.CollectRows(rows, func(row pgx.CollectableRow) (*relation, error) {
 		r := new(relation)
 		return r, row.Scan(&r.oid, &r.file, &r.parentOID, &r.name.Schema, &r.name.Table, &r.kind, &r.identity,
-			&r.unlogged, &r.estimate, &r.member, &r.inSchema)
+			&r.unlogged, &r.estimate, &r.member, &r.schemaMember, &r.link)
 	})
 	if err != nil {
 		return nil, fmt.Errorf("list tables: %w", err)
@@ -77,6 +79,11 @@ func list(ctx context.Context, conn *pgx.Conn, major int, publication uint32) ([
 	}
 	return all, nil
 }
+
+// notNull says that no row has a NULL in a column of pg_attribute. Since PostgreSQL 18,
+// attnotnull is also set by a constraint that older rows need not meet.
+const notNull = `(attnotnull AND NOT EXISTS (
+	SELECT FROM pg_constraint WHERE conrelid = attrelid AND contype = 'n' AND NOT convalidated AND conkey[1] = attnum))`
 
 // describer fills in the chosen tables and their leaves.
 type describer struct {
@@ -127,15 +134,16 @@ func (d *describer) details(ctx context.Context, major int) error {
 			c.relispartition AND NOT EXISTS (
 				SELECT FROM pg_attribute own JOIN pg_attribute system ON system.attrelid = c.oid AND system.attnum = -1
 				WHERE own.attrelid = c.oid AND own.attnum > 0 AND own.xmin = system.xmin AND own.cmin = system.cmin),
+			ARRAY(SELECT attname::text FROM pg_attribute WHERE attrelid = c.oid AND atthasmissing),
 			`+ShapeSQL("c.oid")+`, `+limits+`
 		FROM unnest($1::oid[], $2::oid[]) chosen(oid, member) JOIN pg_class c ON c.oid = chosen.oid
 		LEFT JOIN pg_publication_rel r ON r.oid = chosen.member`, d.all, members)
 	var got relation
-	_, err := pgx.ForEachRow(rows, []any{&got.oid, &got.role, &got.owner, &got.owned, &got.selectable, &got.hiddenRows, &got.attached, &got.shape, &got.filter, &got.listed}, func() error {
+	_, err := pgx.ForEachRow(rows, []any{&got.oid, &got.role, &got.owner, &got.owned, &got.selectable, &got.hiddenRows, &got.attached, &got.preset, &got.shape, &got.filter, &got.listed}, func() error {
 		r := d.byOID[got.oid]
 		r.role, r.owner = got.role, got.owner
 		r.owned, r.selectable, r.hiddenRows, r.attached = got.owned, got.selectable, got.hiddenRows, got.attached
-		r.shape, r.filter, r.listed = got.shape, got.filter, got.listed
+		r.preset, r.shape, r.filter, r.listed = got.preset, got.shape, got.filter, got.listed
 		return nil
 	})
 	return err
@@ -144,7 +152,7 @@ func (d *describer) details(ctx context.Context, major int) error {
 func (d *describer) attributes(ctx context.Context) (typeOIDs []uint32, err error) {
 	// A default names no column, so it can be printed without its table's lock.
 	rows, _ := d.conn.Query(ctx, `
-		SELECT attrelid, attnum, attname::text, atttypid, atttypmod, attnotnull, attgenerated::text, a.xmin, atthasmissing,
+		SELECT attrelid, attnum, attname::text, atttypid, atttypmod, `+notNull+`, attgenerated::text, a.xmin,
 			CASE WHEN attgenerated = '' AND adbin IS NOT NULL THEN pg_get_expr(adbin, 0) ELSE '' END
 		FROM unnest($1::oid[]) chosen(oid) JOIN pg_attribute a ON attrelid = chosen.oid
 		LEFT JOIN pg_attrdef ON adrelid = attrelid AND adnum = attnum
@@ -154,7 +162,7 @@ func (d *describer) attributes(ctx context.Context) (typeOIDs []uint32, err erro
 		a    attribute
 		seen = map[uint32]bool{}
 	)
-	_, err = pgx.ForEachRow(rows, []any{&oid, &a.Number, &a.Name, &a.typeOID, &a.Modifier, &a.NotNull, &a.generated, &a.Version, &a.Preset, &a.Default}, func() error {
+	_, err = pgx.ForEachRow(rows, []any{&oid, &a.Number, &a.Name, &a.typeOID, &a.Modifier, &a.NotNull, &a.generated, &a.Version, &a.Default}, func() error {
 		d.byOID[oid].attributes = append(d.byOID[oid].attributes, a)
 		if !seen[a.typeOID] {
 			seen[a.typeOID], typeOIDs = true, append(typeOIDs, a.typeOID)
@@ -180,7 +188,7 @@ func (d *describer) indexes(ctx context.Context) error {
 		JOIN pg_attribute a ON attrelid = indrelid AND attnum = indkey[k.n]
 		LEFT JOIN operators ON operators.oid = indclass[k.n]
 		WHERE indisunique AND indimmediate AND indisvalid AND indislive AND indpred IS NULL AND indexprs IS NULL
-			AND NOT EXISTS (SELECT FROM pg_attribute WHERE attrelid = indrelid AND attnum = ANY (indkey[0:indnkeyatts - 1]) AND NOT attnotnull)
+			AND NOT EXISTS (SELECT FROM pg_attribute WHERE attrelid = indrelid AND attnum = ANY (indkey[0:indnkeyatts - 1]) AND NOT `+notNull+`)
 		ORDER BY indrelid, indisreplident DESC, indisprimary DESC, indexrelid, k.n`, d.all)
 	var (
 		oid               uint32

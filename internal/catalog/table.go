@@ -56,7 +56,9 @@ type Column struct {
 
 // Leaf is a relation with rows.
 type Leaf struct {
-	OID, File uint32
+	OID uint32
+	// File changes when it is truncated, rewritten, or detached and attached again.
+	File uint32
 	// Attached says that it was a table of its own, and may have brought rows along.
 	Attached bool
 }
