@@ -94,9 +94,12 @@ func Pack(dst []byte, values [][]byte) Packed {
 // Len is the number of columns.
 func (p Packed) Len() int { return int(binary.BigEndian.Uint16(p)) }
 
-// Unpack returns the values, reusing dst's memory and borrowing p's.
+// Unpack returns the values, reusing dst's memory and borrowing p's. The result
+// is not nil, even for a row of no columns.
 func (p Packed) Unpack(dst Tuple) Tuple {
-	dst = dst[:0]
+	if dst = dst[:0]; dst == nil {
+		dst = make(Tuple, 0, p.Len())
+	}
 	at := 2
 	for range p.Len() {
 		v := Value{Kind: Kind(p[at])}
