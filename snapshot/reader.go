@@ -3,6 +3,7 @@ package snapshot
 import (
 	"context"
 	"errors"
+	"strings"
 
 	"github.com/hashicorp/go-hclog"
 	"github.com/jackc/pgerrcode"
@@ -62,6 +63,10 @@ func (r *Reader) Run(ctx context.Context, job Job) error {
 	default:
 		err = r.readChunks(ctx, job)
 	}
+	if fault.Untranslatable(err) {
+		return fault.New(fault.SnapshotFailed, "%v: a row has text that PostgreSQL cannot convert to UTF-8", err).
+			Fix("the server's log shows its bytes: correct the row, or add its column to exclude_columns")
+	}
 	if fault.Refused(err) {
 		return fault.New(fault.SnapshotFailed, "%v", err).
 			Fix("run `pgsource check`: the role needs SELECT on the table, no row-level security, and EXECUTE on pg_logical_emit_message unless read_only is set")
@@ -79,9 +84,11 @@ func (r *Reader) readChunks(ctx context.Context, job Job) error {
 	if len(last.rows) == 0 {
 		return r.deliver(ctx, job, &Chunk{Kind: Rows, Snapshot: last.snapshot, High: last.high, Last: true})
 	}
+	if err := r.checkBound(ctx, job); err != nil {
+		return err
+	}
 	var (
 		span     = newRange(job.Key, job.After, texts(last.rows[0].Unpack(nil)))
-		stored   = job.After != nil
 		limit    = r.most
 		indexes  = job.Table.Indexes(job.Key)
 		excluded = r.config.Overrides[job.Table.Name].ExcludeColumns
@@ -91,16 +98,13 @@ func (r *Reader) readChunks(ctx context.Context, job Job) error {
 			return err
 		}
 		p, err := readPage(ctx, &r.session, job.Table, selectChunk(job.Table, job.Key, excluded, span, limit))
-		if stored && unparsable(err) {
-			return offsets.ProgressInvalid()
-		}
 		if err != nil {
 			return err
 		}
 		chunk := &Chunk{Kind: Rows, Snapshot: p.snapshot, High: p.high, Time: p.time, Rows: p.rows}
 		if len(p.rows) > 0 {
 			chunk.Bound = texts(p.rows[len(p.rows)-1].Unpack(nil).Pick(indexes))
-			span.after, stored = chunk.Bound, false
+			span.after = chunk.Bound
 		}
 		if p.cut || len(p.rows) == limit {
 			span = newRange(job.Key, span.after, span.end)
@@ -114,10 +118,25 @@ func (r *Reader) readChunks(ctx context.Context, job Job) error {
 	}
 }
 
+// checkBound has the server parse the stored bound by itself, so that the fault of a
+// row is never taken for the token's.
+func (r *Reader) checkBound(ctx context.Context, job Job) error {
+	if job.After == nil {
+		return nil
+	}
+	var s statement
+	s.sql = "SELECT " + strings.Join(s.bindKey(job.Key, job.After), ", ")
+	_, err := readPage(ctx, &r.session, job.Table, s)
+	if unparsable(err) {
+		return offsets.ProgressInvalid()
+	}
+	return err
+}
+
 // unparsable reports whether the server refused a parameter as no value of its type.
 func unparsable(err error) bool {
 	code := fault.SQLState(err)
-	return pgerrcode.IsDataException(code) && code != pgerrcode.UntranslatableCharacter || code == pgerrcode.SyntaxError
+	return pgerrcode.IsDataException(code) || code == pgerrcode.SyntaxError
 }
 
 func texts(values row.Tuple) []string {

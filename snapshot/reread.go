@@ -90,7 +90,7 @@ func (w *rereading) readFirst(ctx context.Context, batch []Suspect) (p *page, n 
 	for {
 		n = min(w.limit, len(batch))
 		p, err = readPage(ctx, &w.session, t, selectSuspects(t, w.job.Key, w.config.Overrides[t.Name].ExcludeColumns, batch[:n]))
-		refused := unparsable(err) || fault.SQLState(err) == pgerrcode.UntranslatableCharacter || pgerrcode.IsProgramLimitExceeded(fault.SQLState(err))
+		refused := unparsable(err) || pgerrcode.IsProgramLimitExceeded(fault.SQLState(err))
 		switch {
 		case refused && n > 1:
 			w.limit = n / 2

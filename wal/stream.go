@@ -152,6 +152,9 @@ func receiveError(err error) error {
 			Fix("run `pgsource recover`")
 	case code == pgerrcode.UndefinedFile:
 		return SlotLost("the WAL that the slot needs has been removed")
+	case fault.Untranslatable(err):
+		return fault.New(fault.StreamFailed, "a change has text that PostgreSQL cannot convert to UTF-8: %v", err).
+			Fix("the server's log shows its bytes: correct the row, then run `pgsource recover`")
 	case fault.Refused(err):
 		return fault.New(fault.StreamFailed, "PostgreSQL could not decode the stream: %v", err).
 			Fix("see the server's log; if the cause cannot be removed, run `pgsource recover`")

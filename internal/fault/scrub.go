@@ -59,6 +59,13 @@ func Refused(err error) bool {
 		code != pgerrcode.IdleInTransactionSessionTimeout
 }
 
+// Untranslatable reports whether PostgreSQL met text that it cannot convert between
+// the database's encoding and UTF-8.
+func Untranslatable(err error) bool {
+	code := SQLState(err)
+	return code == pgerrcode.UntranslatableCharacter || code == pgerrcode.CharacterNotInRepertoire
+}
+
 // Guard runs work and turns a panic into a halt that names the place alone,
 // since a panic's value and a stack trace's arguments can both hold row data.
 func Guard(work func() error) (err error) {
