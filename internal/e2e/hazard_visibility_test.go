@@ -1,0 +1,239 @@
+package e2e
+
+import (
+	"context"
+	"fmt"
+	"math/rand/v2"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/pgsource/pgsource/internal/harness"
+)
+
+// withAbsentStandby is a server on which hangCommit works.
+func withAbsentStandby(t *testing.T, settings ...string) *harness.Env {
+	t.Helper()
+	return harness.NewPrivate(t, append(settings, "synchronous_standby_names = 'absent'", "synchronous_commit = local")...)
+}
+
+// hangCommit commits sql so that it streams, but stays invisible until release.
+func hangCommit(e *harness.Env, sql string) (release func()) {
+	e.T.Helper()
+	conn, done := e.Connect().PgConn(), make(chan error, 1)
+	pid := conn.PID()
+	go func() { done <- conn.Exec(e.T.Context(), "SET synchronous_commit = on; "+sql).Close() }()
+	e.T.Cleanup(func() { <-done })
+	e.AwaitSQL(`SELECT wait_event = 'SyncRep' FROM pg_stat_activity WHERE pid = $1`, pid)
+	return func() {
+		e.T.Helper()
+		e.Admin(`SELECT pg_cancel_backend($1)`, pid)
+		e.Must(<-done)
+		close(done)
+	}
+}
+
+// lateRows is a table that takes seconds to copy at 40 rows each. Its last are TOASTed.
+const lateRows = `CREATE TABLE items (id int PRIMARY KEY, n int, body text);
+	ALTER TABLE items ALTER body SET STORAGE EXTERNAL;
+	INSERT INTO items SELECT i, 0, CASE WHEN i > 190 THEN repeat(md5(i::text), 280) END FROM generate_series(1, 200) i`
+
+// awaitCopying waits until the backfill of a table has passed its barrier.
+func awaitCopying(e *harness.Env, table string) {
+	e.T.Helper()
+	e.Await("a backfill row of "+table, func() bool { return strings.Contains(e.Ops(table), "r") })
+}
+
+// Every chunk after the commit reads the old rows, and lies above it in the WAL.
+func TestHazardInvisibleCommitDuringBackfill(t *testing.T) {
+	t.Parallel()
+	e := withAbsentStandby(t)
+	e.Exec(lateRows)
+	e.Config.Connector = paced(10, 40)
+	p := e.Start()
+	awaitCopying(e, "items")
+	release := hangCommit(e, `UPDATE items SET n = 1 WHERE id = 180; DELETE FROM items WHERE id = 181; UPDATE items SET id = -id WHERE id = 182`)
+	p.AwaitLog("backfill complete")
+	release()
+	e.AwaitConverged("items")
+}
+
+// The commit streams before tracking begins, so only the barrier knows of it.
+func TestHazardInvisibleCommitBeforeBackfill(t *testing.T) {
+	t.Parallel()
+	e := withAbsentStandby(t)
+	e.Exec(lateRows + `; CREATE TABLE parts (id int PRIMARY KEY, n int) PARTITION BY HASH (id);
+		CREATE TABLE part PARTITION OF parts FOR VALUES WITH (MODULUS 1, REMAINDER 0); INSERT INTO parts VALUES (1, 0);
+		CREATE TABLE keyless (n int); ALTER TABLE keyless REPLICA IDENTITY FULL; INSERT INTO keyless VALUES (0)`)
+	e.Config.Connector = paced(10, 40)
+	p := e.Start()
+	awaitCopying(e, "items")
+	releases := []func(){
+		hangCommit(e, `UPDATE items SET n = 1 WHERE id = 180`),
+		hangCommit(e, `UPDATE part SET n = 1`),
+		hangCommit(e, `UPDATE keyless SET n = 1`),
+	}
+	e.AwaitRecords("keyless", 1)
+	p.Kill()
+
+	e.Config.Connector = ""
+	p = e.Start("--drain")
+	for i, release := range releases {
+		e.Await("the barrier", func() bool { return p.Exited() || strings.Count(p.Log(), "backfill waits for open transactions") > i })
+		release()
+	}
+	p.Exits(0)
+	e.Converged("items", "parts", "keyless")
+}
+
+func TestHazardWriterOlderThanThePublication(t *testing.T) {
+	t.Parallel()
+	e := harness.NewPrivate(t)
+	e.Exec(onTable("items", threeRows) + onTable("open", threeRows) + onTable("prepared", threeRows))
+	e.Config.Tables = []string{"public.items"}
+	e.Drain()
+	open := openTransaction(e, `INSERT INTO open VALUES (4); UPDATE open SET n = 0 WHERE id = 1`)
+	prepared := openTransaction(e, `INSERT INTO prepared VALUES (4); DELETE FROM prepared WHERE id = 1`)
+
+	e.Config.Tables = []string{"public.*"}
+	p := e.Start()
+	p.AwaitLog(fmt.Sprintf("pid %d", open.PgConn().PID()))
+	execOn(e, open, `INSERT INTO open VALUES (5); COMMIT`)
+	p.AwaitLog(fmt.Sprintf("pid %d", prepared.PgConn().PID()))
+	execOn(e, prepared, `PREPARE TRANSACTION 'late'`)
+	p.AwaitLog("a prepared transaction")
+	e.Exec(`COMMIT PREPARED 'late'`)
+	p.AwaitLog("backfill complete")
+	e.Exec(`INSERT INTO open VALUES (6); INSERT INTO prepared VALUES (6)`)
+	e.AwaitConverged("open", "prepared")
+}
+
+// Even with toast = "placeholder", a change that stands in for a backfill row is whole.
+func TestHazardToastInsideTheWindow(t *testing.T) {
+	t.Parallel()
+	for _, toast := range []string{"fill", "placeholder"} {
+		t.Run(toast, func(t *testing.T) {
+			t.Parallel()
+			e := withAbsentStandby(t)
+			e.Exec(lateRows)
+			e.Config.Connector = paced(10, 40) + fmt.Sprintf(`records { toast = %q }`, toast)
+			p := e.Start()
+			awaitCopying(e, "items")
+			e.Exec(`UPDATE items SET id = -id WHERE id = 192; UPDATE items SET id = 1000 WHERE id = 193;
+				UPDATE items SET id = -194 WHERE id = 194; UPDATE items SET id = 2000 WHERE id = -194;
+				UPDATE items SET n = 1 WHERE id = 195; DELETE FROM items WHERE id = 195`)
+			release := hangCommit(e, `UPDATE items SET n = 1 WHERE id = 191`)
+			// The last chunk is read, or the reader waits for the stream, which waits to fill.
+			e.AwaitSQL(`SELECT count(*) > 0 FROM pg_stat_activity WHERE application_name LIKE 'pgsource%'
+				AND query = 'SELECT pg_current_snapshot()::text' OR $1`, strings.Contains(p.Log(), "backfill complete"))
+			release()
+			p.AwaitLog("backfill complete")
+			e.AwaitConverged("items")
+
+			e.Exec(`UPDATE items SET id = -id WHERE id = 196`)
+			e.AwaitConverged("items")
+		})
+	}
+}
+
+// The keys of one invisible transaction take more than the window may.
+func TestHazardTrackingOverflow(t *testing.T) {
+	t.Parallel()
+	e := withAbsentStandby(t)
+	e.Exec(`CREATE TABLE items (id text PRIMARY KEY, n int); INSERT INTO items SELECT 'a' || i, 0 FROM generate_series(1, 2000) i`)
+	e.Config.Connector = paced(10, 40)
+	p := e.Start()
+	awaitCopying(e, "items")
+	release := hangCommit(e, `UPDATE items SET n = 1; INSERT INTO items SELECT i || repeat('x', 40000) FROM generate_series(1, 1000) i`)
+	p.AwaitLog("too many changes to track")
+	p.AwaitLog("backfill waits for open transactions")
+	release()
+	p.Stop()
+	e.Config.Connector = ""
+	e.Drain()
+	e.Converged("items")
+}
+
+func TestHazardTransactionIDsWrap(t *testing.T) {
+	t.Parallel()
+	e := withAbsentStandby(t, "autovacuum = off")
+	e.Exec(lateRows)
+	e.Admin(`VACUUM FREEZE`)
+	e.Postgres.Stop()
+	const next = "4294967280" // 16 short of the wrap
+	e.Must(e.Postgres.WriteFile("pg_xact/0FFF", make([]byte, 256<<10)))
+	if out, err := e.Postgres.Command("pg_resetwal", "-x", next, "-u", next, e.Postgres.DataDir).CombinedOutput(); err != nil {
+		t.Fatalf("pg_resetwal: %v\n%s", err, out)
+	}
+	e.Must(e.Postgres.Start())
+
+	e.Config.Connector = paced(10, 40)
+	p := e.Start()
+	awaitCopying(e, "items")
+	before := hangCommit(e, `UPDATE items SET n = 1 WHERE id = 180`)
+	e.Exec(`DO $$ BEGIN FOR i IN 100..130 LOOP UPDATE items SET n = 2 WHERE id = i; COMMIT; END LOOP; END $$`)
+	after := hangCommit(e, `UPDATE items SET n = 3 WHERE id = 181`)
+	if sides := harness.Query[int](e, `SELECT count(DISTINCT length(backend_xid::text) = 10) FROM pg_stat_activity WHERE wait_event = 'SyncRep'`); sides != 2 {
+		t.Fatal("the two commits are not on either side of the wrap")
+	}
+	p.AwaitLog("backfill complete")
+	before()
+	after()
+	e.AwaitConverged("items")
+}
+
+func TestHazardBackfillFinishes(t *testing.T) {
+	t.Parallel()
+	for name, postgres := range map[string]string{"with the nudge": "", "read only": "read_only = true"} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			e := harness.NewPrivate(t, "synchronous_commit = off")
+			e.Exec(onTable("hot", threeRows) + `CREATE TABLE empty (id int PRIMARY KEY);
+				CREATE TABLE empty_keyless (id int); ALTER TABLE empty_keyless REPLICA IDENTITY FULL;
+				CREATE TABLE no_partitions (id int PRIMARY KEY) PARTITION BY LIST (id);
+				CREATE TABLE growing (id serial PRIMARY KEY); INSERT INTO growing SELECT FROM generate_series(1, 100);
+				CREATE PUBLICATION ` + e.Slot() + ` FOR TABLE hot, empty, empty_keyless, no_partitions, growing`)
+			e.Config.Postgres, e.Config.Connector, e.Rebackfills = postgres, paced(10, 200), 1
+			e.Drain()
+
+			// An idle server whose insert position is just past the header of a segment.
+			e.Run(0, "backfill", "public.hot")
+			e.Admin(`SELECT pg_switch_wal()`)
+			e.Drain()
+			expectOps(e, "hot", "rrrrrr")
+
+			e.Rebackfills = 2
+			e.Run(0, "backfill", "*.*")
+			load := e.Load(1, time.Millisecond, func(*rand.Rand) string {
+				return `UPDATE hot SET n = n + 1 WHERE id = 2; INSERT INTO growing SELECT FROM generate_series(1, 2) WHERE EXISTS (
+					SELECT FROM pg_replication_slots WHERE active)`
+			})
+			load.Await(1)
+			e.Drain()
+			load.Stop()
+			e.Drain()
+			e.Converged("hot", "empty", "empty_keyless", "no_partitions", "growing")
+		})
+	}
+}
+
+func TestHazardKeylessReaderGivesWay(t *testing.T) {
+	t.Parallel()
+	e := harness.New(t)
+	e.Exec(`CREATE TABLE events (n int); ALTER TABLE events REPLICA IDENTITY FULL; INSERT INTO events SELECT generate_series(1, 20000)`)
+	e.Config.Connector = paced(10, 40)
+	p := e.Start()
+	// More often than there are attempts: giving way is not one.
+	for i := 1; i <= 4; i++ {
+		e.Await("the next read", func() bool { return strings.Count(e.Ops("events"), "tr") >= i })
+		ctx, cancel := context.WithTimeout(t.Context(), 45*time.Second) // less than a stalled reader may hold on
+		_, err := e.Connect().Exec(ctx, `BEGIN; LOCK TABLE events; COMMIT`)
+		cancel()
+		e.Must(err)
+	}
+	p.AwaitLog("gives way")
+	p.Stop()
+	e.Config.Connector = ""
+	e.Drain()
+	e.Converged("events")
+}
