@@ -15,7 +15,9 @@ import (
 )
 
 const (
-	fetchBytes = 4 << 20
+	// A fetch aims at records that take fetchBytes of memory, however well they are
+	// compressed. A record takes recordMemory beside its bytes.
+	fetchBytes, firstFetchBytes, recordMemory = 4 << 20, 128 << 10, 200
 	// followInterval spaces the fetches of a follower that has caught up.
 	followInterval = time.Second / 3
 	// openTransactionWait outlasts a dead producer's transaction: its timeout,
@@ -87,6 +89,7 @@ type cursor struct {
 	partition, leader int32
 	offset            int64 // the next to fetch
 	end               int64 // the high watermark when the cursor was opened
+	budget            int32 // the compressed bytes to fetch next
 }
 
 // open outwaits the moment in which a new or moving partition has no leader.
@@ -112,7 +115,7 @@ func locate(ctx context.Context, cl *kgo.Client, topic string, from map[int32]in
 	}
 	cursors := make([]*cursor, len(meta.Partitions))
 	for i, p := range meta.Partitions {
-		c := &cursor{cl: cl, topic: topic, topicID: meta.TopicID, partition: p.Partition, leader: p.Leader}
+		c := &cursor{cl: cl, topic: topic, topicID: meta.TopicID, partition: p.Partition, leader: p.Leader, budget: firstFetchBytes}
 		if c.end, err = c.list(ctx, logEnd); err != nil {
 			return nil, err
 		}
@@ -177,7 +180,7 @@ func (c *cursor) fetch(ctx context.Context, wait time.Duration, each func(*kgo.R
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
 	partition := kmsg.NewFetchRequestTopicPartition()
-	partition.Partition, partition.FetchOffset, partition.PartitionMaxBytes = c.partition, c.offset, fetchBytes
+	partition.Partition, partition.FetchOffset, partition.PartitionMaxBytes = c.partition, c.offset, c.budget
 	req := kmsg.NewPtrFetchRequest()
 	req.IsolationLevel, req.MinBytes, req.MaxWaitMillis = 1, 1, int32(wait.Milliseconds())
 	req.Topics = []kmsg.FetchRequestTopic{{Topic: c.topic, TopicID: c.topicID, Partitions: []kmsg.FetchRequestTopicPartition{partition}}}
@@ -193,12 +196,17 @@ func (c *cursor) fetch(ctx context.Context, wait time.Duration, each func(*kgo.R
 	if got.Err != nil {
 		return 0, c.failed(got.Err)
 	}
+	memory := 0
 	for _, r := range got.Records {
+		memory += len(r.Key) + len(r.Value) + recordMemory
 		if err := each(r); err != nil {
 			return 0, err
 		}
 	}
-	c.offset = next
+	if c.offset = next; memory > 0 {
+		wire := int64(len(resp.Topics[0].Partitions[0].RecordBatches))
+		c.budget = int32(min(wire*fetchBytes/int64(memory)+1, 2*int64(c.budget), fetchBytes))
+	}
 	return got.LastStableOffset, nil
 }
 
