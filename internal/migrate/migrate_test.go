@@ -97,6 +97,7 @@ func TestUnreadableFiles(t *testing.T) {
 		"":                                "no connector.class",
 		"connector.class=MySqlConnector":  "is not io.debezium",
 		"connector.class=Postgres":        "no topic.prefix",
+		`connector.class="Postgres"`:      "in quotes",
 	} {
 		all, err := Read(strings.NewReader(text))
 		if err == nil {

@@ -60,7 +60,9 @@ type translator struct {
 func Translate(connector, worker Properties) (*Result, error) {
 	t := &translator{connector: newSettings(connector, false), worker: newSettings(worker, true), file: document{}}
 	if class := t.connector.take("connector.class"); class == nil {
-		return nil, errors.New("it has no connector.class: give a connector's configuration, as JSON or .properties")
+		return nil, errors.New("it has no connector.class: give a connector's configuration, as JSON or .properties, with no other text around it")
+	} else if strings.ContainsAny(class.value, `"'`) {
+		return nil, errors.New("its connector.class is in quotes, which a .properties file takes as part of the value")
 	} else if !slices.Contains([]string{"io.debezium.connector.postgresql.PostgresConnector", "PostgresConnector", "Postgres"}, class.value) {
 		return nil, errors.New("its connector.class is not io.debezium.connector.postgresql.PostgresConnector")
 	}

@@ -1,0 +1,84 @@
+package main
+
+import (
+	"fmt"
+	"slices"
+)
+
+// target bounds a figure of ours, or its ratio to that of the best of some others.
+type target struct {
+	in, text string
+	figure   figure
+	// lower says that less is better.
+	lower       bool
+	of          subject
+	against     []subject
+	least, most float64
+	unit        string
+}
+
+const unbounded = 1e9
+
+func seconds(s sample) float64 { return s.Seconds }
+
+func atLeast(in, text string, ratio float64, against ...subject) target {
+	return target{in, text, rate, false, ours, against, ratio, unbounded, "x"}
+}
+
+func atMost(in, text string, f figure, ratio float64, against ...subject) target {
+	return target{in, text, f, true, ours, against, 0, ratio, "x"}
+}
+
+func targets() (all []target) {
+	blocking, streaming := []subject{blockingTuned, blockingDefaults}, []subject{theirsTuned, theirs}
+	costs := func(in string, against []subject) {
+		all = append(all, atMost(in, "CPU per record against Debezium's", cpuPerRecord, 0.2, against...),
+			atMost(in, "Peak RSS against Debezium's", megabytes, 0.2, against...))
+	}
+	for _, in := range []string{"backfill", "composite", "wide", "far-backfill"} {
+		all = append(all, atMost(in, "Time against COPY's", seconds, 2.5, copyOut),
+			atLeast(in, "Rate against Debezium's incremental snapshot", 10, incrementalTuned, incrementalDefault),
+			atLeast(in, "Rate against Debezium's blocking snapshot", 3, blocking...))
+	}
+	all = append(all, target{"backfill", "Rate under 1,000 updates/s against the idle rate", rate, false, oursLoaded, []subject{ours}, 0.7, unbounded, "x"})
+	costs("backfill", blocking)
+	for _, in := range []string{"catchup100", "catchup1", "far-catchup"} {
+		all = append(all, atLeast(in, "Rate against pg_recvlogical's", 1, recvlogical), atLeast(in, "Rate against Debezium's", 2, streaming...))
+		costs(in, streaming)
+	}
+	return append(all,
+		target{"latency", "p99 at 2,000 changes/s", p99, true, ours, nil, 0, 50, " ms"},
+		target{"latency", "The same during a backfill", p99, true, oursBackfilling, nil, 0, 250, " ms"},
+		target{"idle", "Share of a core", cpuPercent, true, ours, nil, 0, 1, "%"},
+		target{"tenfold", "Rate at ten times the rows", rate, false, oursTenfold, []subject{ours}, 0.8, 1.2, "x"},
+		target{"tenfold", "Peak RSS at ten times the rows", megabytes, true, oursTenfold, []subject{ours}, 0.8, 1.2, "x"})
+}
+
+// result is not ok if a side of the comparison was not measured.
+func (t target) result(samples map[subject][]sample) (value float64, ok bool) {
+	var others []float64
+	for _, s := range t.against {
+		if samples[s] != nil {
+			others = append(others, median(t.figure, samples[s]))
+		}
+	}
+	switch {
+	case samples[t.of] == nil || t.against != nil && others == nil:
+		return 0, false
+	case t.against == nil:
+		return median(t.figure, samples[t.of]), true
+	case t.lower:
+		return median(t.figure, samples[t.of]) / slices.Min(others), true
+	}
+	return median(t.figure, samples[t.of]) / slices.Max(others), true
+}
+
+func (t target) bound() string {
+	switch {
+	case t.most == unbounded:
+		return fmt.Sprintf("≥ %g%s", t.least, t.unit)
+	case t.least == 0:
+		return fmt.Sprintf("≤ %g%s", t.most, t.unit)
+	}
+	return fmt.Sprintf("%g to %g%s", t.least, t.most, t.unit)
+}
