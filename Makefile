@@ -10,7 +10,7 @@ GO_TEST := go test -count=1 -parallel=6
 MAJORS ?= 14 15 16 17 18
 RUN ?= .
 
-.PHONY: build dist lint test test-matrix test-debezium chaos takeover slot-cost bounds demo
+.PHONY: build dist lint test test-matrix test-debezium chaos takeover slot-cost bounds bench demo
 
 build:
 	CGO_ENABLED=0 go build -o bin/pgsource ./cmd/pgsource
@@ -63,6 +63,12 @@ slot-cost:
 bounds:
 	@scripts/setup test
 	$(GO_TEST) -timeout=1h -parallel=1 -v -run='^TestBound' ./internal/e2e -long
+
+# Rewrites the figures of docs/performance.md. FLAGS replaces that; see FLAGS=-help.
+bench:
+	@scripts/setup test
+	@$(MAKE) --no-print-directory build
+	@go run ./internal/bench $(or $(FLAGS),-docs docs)
 
 # KEEP=1 leaves the servers and the connector running until Ctrl-C.
 demo:
