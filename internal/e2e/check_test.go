@@ -2,10 +2,12 @@ package e2e
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"net"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"strings"
 	"syscall"
 	"testing"
@@ -200,14 +202,18 @@ func startPgBouncer(e *harness.Env) string {
 	_, port, _ := net.SplitHostPort(addr)
 	settings := fmt.Sprintf("[databases]\ndb = %s\n[pgbouncer]\nlisten_addr = 127.0.0.1\nlisten_port = %s\nunix_socket_dir =\nauth_type = any\npool_mode = transaction\n",
 		keywordURL(e, e.DB.Name, "password="+e.DB.Password), port)
-	if os.Getuid() == 0 {
-		settings += "user = nobody\n"
-	}
 	program, err := exec.LookPath("pgbouncer")
 	if err != nil {
 		program = "/usr/sbin/pgbouncer"
 	}
-	pooler, err := process.Start(exec.Command(program, e.WriteFile("pgbouncer.ini", settings)), syscall.SIGKILL)
+	cmd := exec.Command(program, filepath.Base(e.WriteFile("pgbouncer.ini", settings)))
+	if cmd.Dir = e.Dir; os.Getuid() == 0 {
+		// It refuses root, and if it changed user itself it would outlive a test that crashes.
+		const nobody = 65534
+		cmd.SysProcAttr = &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: nobody, Gid: nobody}}
+		e.Must(errors.Join(os.Chmod(filepath.Dir(e.Dir), 0o711), os.Chmod(e.Dir, 0o711), os.Chown(filepath.Join(e.Dir, "pgbouncer.ini"), nobody, nobody)))
+	}
+	pooler, err := process.Start(cmd, syscall.SIGKILL)
 	e.Must(err)
 	e.T.Cleanup(pooler.Kill)
 	e.Eventually(func() error {

@@ -175,6 +175,7 @@ func TestAnExcludedColumnIsDroppedOrRenamed(t *testing.T) {
 	e.Exec(`ALTER TABLE users DROP a; INSERT INTO users VALUES (1)`)
 	e.Drain()
 	e.Exec(`ALTER TABLE users RENAME b TO c; INSERT INTO users VALUES (2)`)
+	e.Exec(`INSERT INTO users VALUES (3)`) // so that the stream shows the new name before any look does
 	isRefused(t, e, "table_unsupported", "renamed")
 	e.Must(e.Compare("users", "SELECT 1 AS id"))
 	e.Config.Connector, e.Rebackfills = `table "public.users" { exclude_columns = ["c"] }`, 2
