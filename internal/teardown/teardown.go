@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"time"
 
 	"github.com/jackc/pgerrcode"
 	"github.com/jackc/pgx/v5"
@@ -13,10 +14,13 @@ import (
 	"github.com/pgsource/pgsource/config"
 	"github.com/pgsource/pgsource/internal/fault"
 	"github.com/pgsource/pgsource/internal/kafka"
+	"github.com/pgsource/pgsource/internal/pause"
 	"github.com/pgsource/pgsource/internal/pg"
 	"github.com/pgsource/pgsource/offsets"
 	"github.com/pgsource/pgsource/wal"
 )
+
+const releaseWait = 3 * time.Second
 
 var errRunning = errors.New("the connector is running: stop it first")
 
@@ -69,7 +73,7 @@ func Run(ctx context.Context, cfg config.Kafka, c *config.Connector, remove bool
 }
 
 func inspect(ctx context.Context, conn *pgx.Conn, c *config.Connector) (plan Plan, err error) {
-	slot, err := wal.ReadSlot(ctx, conn, c.Postgres.Slot)
+	slot, err := settledSlot(ctx, conn, c.Postgres.Slot)
 	switch {
 	case err != nil:
 		return plan, err
@@ -87,6 +91,16 @@ func inspect(ctx context.Context, conn *pgx.Conn, c *config.Connector) (plan Pla
 		plan.Publication = c.Postgres.Publication
 	}
 	return plan, err
+}
+
+// settledSlot gives the walsender of a connector that has just stopped time to end.
+func settledSlot(ctx context.Context, conn *pgx.Conn, name string) (*wal.Slot, error) {
+	for start := time.Now(); ; {
+		slot, err := wal.ReadSlot(ctx, conn, name)
+		if err != nil || slot == nil || slot.Holder == 0 || time.Since(start) > releaseWait || !pause.For(ctx, 50*time.Millisecond) {
+			return slot, err
+		}
+	}
 }
 
 func dropSlot(ctx context.Context, conn *pgx.Conn, name string) error {
