@@ -33,8 +33,6 @@ var workerFaults = []workerFault{
 		w.toKafka.Resume()
 		w.toPostgres.Resume()
 	}},
-	// The worker reaches both servers anew, and has yet to hear that it owns nothing.
-	{name: "Kafka connections silenced", lingers: true, strike: func(_ *fleet, w *worker) { w.toKafka.Strand() }, mend: func(*fleet, *worker) {}},
 }
 
 // TestChaosWorkers takes three workers with six connectors, under load and in
@@ -122,7 +120,7 @@ func (f *fleet) suffer(fault workerFault, victim *worker) time.Duration {
 		}
 	}
 	f.awaitBalance(f.workers...)
-	// Those that it took over have new walsenders, and only those.
+	// Only those that went to it may have been interrupted.
 	for _, i := range victim.owned() {
 		delete(staying, i)
 	}

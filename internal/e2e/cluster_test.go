@@ -6,6 +6,10 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/pgsource/pgsource/internal/harness"
 )
@@ -157,5 +161,44 @@ func TestClusterExample(t *testing.T) {
 	says(t, report, "shop: ready", "views: ready", "shop.public.orders")
 	if n := strings.Count(report, "shop.public.page_views"); n != 1 {
 		t.Errorf("%d connectors carry page_views:\n%s", n, report)
+	}
+}
+
+// The worker stands at the slot, and believes itself the owner, while the group has
+// long given the connector to another: as after a freeze, but for certain.
+func TestClusterWorkerAsksKafkaBeforeItTakesASlot(t *testing.T) {
+	t.Parallel()
+	f := newFleet(harness.New(t), 2, 1)
+	f.configure(true)
+	deposed, successor := f.workers[0], f.workers[1]
+	f.start(deposed)
+	f.awaitBalance(deposed)
+	f.start(successor)
+	successor.awaitReady()
+	group, err := kadm.NewClient(f.Client()).DescribeGroups(t.Context(), f.Name)
+	f.Must(err)
+	expel := kmsg.NewPtrLeaveGroupRequest()
+	expel.Group = f.Name
+	for _, m := range group[f.Name].Members {
+		if strings.Contains(m.ClientID, fmt.Sprint("-", deposed.PID(), "@")) {
+			expel.Members = append(expel.Members, kmsg.LeaveGroupRequestMember{MemberID: m.MemberID})
+		}
+	}
+
+	deposed.toPostgres.Down()
+	deposed.AwaitLog("retrying")
+	deposed.toPostgres.Stall()
+	deposed.toPostgres.Up()
+	time.Sleep(2 * time.Second) // places the fault: its next try is now done with Kafka
+	deposed.toKafka.Stall()
+	_, err = expel.RequestWith(t.Context(), f.Client())
+	f.Must(err)
+	f.ping(0)
+	walsender, heard := f.walsender(0), len(deposed.Log())
+
+	deposed.toPostgres.Resume()
+	deposed.AwaitLog("released")
+	if log := deposed.Log()[heard:]; strings.Contains(log, "taking the slot") || f.walsender(0) != walsender {
+		t.Errorf("the successor was interrupted:\n%s", log)
 	}
 }
