@@ -70,7 +70,8 @@ func CanTransact(ctx context.Context, cl *kgo.Client, txnID string) error {
 		if err == nil {
 			err = kerr.ErrorForCode(resp.ErrorCode)
 		}
-		if errors.Is(err, kerr.InvalidProducerIDMapping) {
+		// The second is its answer while the running connector commits.
+		if errors.Is(err, kerr.InvalidProducerIDMapping) || errors.Is(err, kerr.ConcurrentTransactions) {
 			return nil
 		}
 		return err
