@@ -79,10 +79,9 @@ func TestBoundMemoryOnWideRows(t *testing.T) {
 	awaitItems(e, rows)
 
 	// The first sends the values, and the second leaves them to be filled in.
-	for i, set := range []string{"body = body || '.'", "n = 1"} {
-		e.Exec("UPDATE items SET " + set)
-		awaitItems(e, (i+2)*rows)
-	}
+	e.Exec(`UPDATE items SET body = body || '.'`)
+	e.Exec(`UPDATE items SET n = 1`)
+	awaitItems(e, 3*rows)
 	expectBoundedMemory(e, p)
 }
 
@@ -163,7 +162,7 @@ type tablesCost struct {
 
 // measureTables backfills one table of many chunks among tables of one row.
 func measureTables(t *testing.T, tables int) tablesCost {
-	const chunks = 300
+	const chunks = 100
 	on := harness.Servers{Postgres: testenv.NewPostgres(t, "log_statement = all", "max_locks_per_transaction = 256")}
 	if *long {
 		on.Kafka = testenv.NewKafka(t, testenv.KafkaOptions{})

@@ -13,21 +13,21 @@ type chaosFault struct {
 }
 
 var chaosFaults = []chaosFault{
-	{name: "kill pgsource", weight: 24, strike: func(c *chaos) {
+	{name: "kill pgsource", weight: 60, strike: func(c *chaos) {
 		c.connector.Kill()
 		c.connector = c.Start()
 	}},
-	{name: "stop pgsource", weight: 4, strike: func(c *chaos) {
+	{name: "stop pgsource", weight: 8, strike: func(c *chaos) {
 		c.awaitRecovery() // it is past the moment before it handles signals
 		c.connector.Stop()
 		c.connector = c.Start()
 	}},
-	{name: "freeze pgsource", weight: 6, strike: func(c *chaos) {
+	{name: "freeze pgsource", weight: 14, strike: func(c *chaos) {
 		c.connector.Freeze()
 		c.linger(time.Second)
 		c.connector.Thaw()
 	}},
-	{name: "freeze pgsource until another takes over", weight: 4, strike: func(c *chaos) {
+	{name: "freeze pgsource until another takes over", weight: 10, strike: func(c *chaos) {
 		zombie := c.connector
 		zombie.Freeze()
 		c.toPostgres.Cut()
@@ -38,28 +38,28 @@ var chaosFaults = []chaosFault{
 		c.expectRunning(zombie)
 		zombie.Kill()
 	}},
-	{name: "restart PostgreSQL", weight: 6, strike: func(c *chaos) { c.Must(c.Postgres.Restart()) }},
-	{name: "crash PostgreSQL", weight: 8, strike: func(c *chaos) {
+	{name: "restart PostgreSQL", weight: 15, strike: func(c *chaos) { c.Must(c.Postgres.Restart()) }},
+	{name: "crash PostgreSQL", weight: 20, strike: func(c *chaos) {
 		c.Postgres.Crash()
 		c.Must(c.Postgres.Start())
 	}},
-	{name: "end the sessions of pgsource", weight: 5, strike: func(c *chaos) {
+	{name: "end the sessions of pgsource", weight: 14, strike: func(c *chaos) {
 		c.Admin(`SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE usename = $1 AND application_name <> 'harness'`, c.DB.Name)
 	}},
-	{name: "cut connections to PostgreSQL", weight: 10, strike: func(c *chaos) { c.toPostgres.Cut() }},
-	{name: "cut connections to Kafka", weight: 10, strike: func(c *chaos) { c.toKafka.Cut() }},
-	{name: "stall connections to PostgreSQL", weight: 5, strike: func(c *chaos) {
+	{name: "cut connections to PostgreSQL", weight: 28, strike: func(c *chaos) { c.toPostgres.Cut() }},
+	{name: "cut connections to Kafka", weight: 28, strike: func(c *chaos) { c.toKafka.Cut() }},
+	{name: "stall connections to PostgreSQL", weight: 13, strike: func(c *chaos) {
 		c.toPostgres.Stall()
 		c.linger(2 * time.Second)
 		c.toPostgres.Resume()
 	}},
-	{name: "stall connections to Kafka", weight: 5, strike: func(c *chaos) {
+	{name: "stall connections to Kafka", weight: 13, strike: func(c *chaos) {
 		c.toKafka.Stall()
 		c.linger(2 * time.Second)
 		c.toKafka.Resume()
 	}},
 	// The old requests reach the broker after the new process has started.
-	{name: "kill pgsource with requests in flight", weight: 6, strike: func(c *chaos) {
+	{name: "kill pgsource with requests in flight", weight: 15, strike: func(c *chaos) {
 		c.toKafka.Stall()
 		c.linger(500 * time.Millisecond)
 		c.connector.Kill()
@@ -67,19 +67,19 @@ var chaosFaults = []chaosFault{
 		c.linger(500 * time.Millisecond)
 		c.toKafka.Resume()
 	}},
-	{name: "freeze a broker", weight: 3, strike: func(c *chaos) {
+	{name: "freeze a broker", weight: 6, strike: func(c *chaos) {
 		broker := c.leader()
 		broker.Freeze()
 		c.linger(4 * time.Second)
 		broker.Thaw()
 	}},
-	{name: "kill a broker", weight: 1, strike: func(c *chaos) {
+	{name: "kill a broker", weight: 2, strike: func(c *chaos) {
 		broker := c.leader()
 		broker.Kill()
 		c.Must(broker.Start())
 		c.awaitReplicas()
 	}},
-	{name: "lose a leader until another is elected", weight: 1, longOnly: true, strike: func(c *chaos) {
+	{name: "lose a leader until another is elected", weight: 2, longOnly: true, strike: func(c *chaos) {
 		broker := c.leader()
 		broker.Kill()
 		c.awaitRecovery()

@@ -50,10 +50,15 @@ func (e *Env) exec(url, sql string, args []any) {
 // Query returns the one value that a query yields to the superuser.
 func Query[T any](e *Env, sql string, args ...any) T {
 	e.T.Helper()
+	conn := e.connect(e.DB.AdminURL)
+	defer conn.Close(context.Background())
+	return queryOn[T](e, conn, sql, args)
+}
+
+func queryOn[T any](e *Env, conn *pgx.Conn, sql string, args []any) T {
+	e.T.Helper()
 	ctx, cancel := e.context()
 	defer cancel()
-	conn := e.connect(e.DB.AdminURL)
-	defer conn.Close(ctx)
 	var value T
 	if err := conn.QueryRow(ctx, sql, args...).Scan(&value); err != nil {
 		e.T.Fatalf("%.300s: %v", sql, err)
@@ -64,7 +69,9 @@ func Query[T any](e *Env, sql string, args ...any) T {
 // AwaitSQL waits until a query yields true.
 func (e *Env) AwaitSQL(sql string, args ...any) {
 	e.T.Helper()
-	e.Await(sql, func() bool { return Query[bool](e, "SELECT coalesce(("+sql+"), false)", args...) })
+	conn := e.connect(e.DB.AdminURL)
+	defer conn.Close(context.Background())
+	e.Await(sql, func() bool { return queryOn[bool](e, conn, "SELECT coalesce(("+sql+"), false)", args) })
 }
 
 // AwaitStreaming waits until this database's slot exists and is being read.
