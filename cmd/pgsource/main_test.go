@@ -86,7 +86,8 @@ func TestEveryExampleInTheHelpParses(t *testing.T) {
 			t.Errorf("%s has no example", cmd.Name())
 		}
 		for line := range strings.Lines(cmd.Example) {
-			found, args, err := newRoot(&app{stdout: io.Discard, stderr: io.Discard}).Find(strings.Fields(line)[1:])
+			_, command, _ := strings.Cut(line, "pgsource ") // it may end a pipeline
+			found, args, err := newRoot(&app{stdout: io.Discard, stderr: io.Discard}).Find(strings.Fields(command))
 			if err == nil {
 				err = found.ParseFlags(args)
 			}
