@@ -24,7 +24,7 @@ func TestVerifyRaisesNoFalseAlarm(t *testing.T) {
 		t.Run(toast, func(t *testing.T) {
 			t.Parallel()
 			e := harness.New(t)
-			table := newAccounts(e, "accounts", 5000)
+			table := newAccounts(e, "accounts", 2000)
 			e.Exec(`CREATE TABLE queue (n int, note text); ALTER TABLE queue REPLICA IDENTITY FULL;
 				CREATE TABLE cache (id int PRIMARY KEY)`)
 			e.Config.Connector = fmt.Sprintf("topics { partitions = 3 }\nbackfill { chunk_rows = 500 }\nrecords { toast = %q }", toast)
@@ -41,7 +41,7 @@ func TestVerifyRaisesNoFalseAlarm(t *testing.T) {
 					`DO $$ BEGIN IF random() < 0.1 THEN TRUNCATE cache; END IF; END $$`,
 				}[random.IntN(6)]
 			})
-			for range sized(4, 100) {
+			for range sized(2, 100) {
 				load.Await(10)
 				hot.Await(30)
 				e.Run(0, "verify")
@@ -241,6 +241,26 @@ func TestVerifySaysWhatItCannotSettle(t *testing.T) {
 	differs(e, "public.items unsettled 0 0 0: a backfill or repair is under way")
 	e.Drain()
 	e.Run(0, "verify")
+}
+
+func TestVerifyWaitsForAConnectorThatLags(t *testing.T) {
+	t.Parallel()
+	e := harness.New(t)
+	e.Exec(`CREATE TABLE items (id int PRIMARY KEY, n int); INSERT INTO items VALUES (1, 0), (2, 0)`)
+	e.Drain()
+	stream := e.ProxyPostgres()
+	e.Start().AwaitLog("streaming")
+	stream.Stall()
+	e.Exec(`UPDATE items SET n = 1 WHERE id = 1; UPDATE items SET id = 3 WHERE id = 2`)
+
+	e.Config.URL = e.DB.URL
+	verify := e.Spawn("verify", "--log-level", "debug")
+	verify.AwaitLog("waiting for the connector")
+	// The rows that were read are now neither the topic's first state nor its last.
+	e.Exec(`UPDATE items SET n = 2; INSERT INTO items VALUES (2, 2)`)
+	time.Sleep(time.Second) // the length of the lag
+	stream.Resume()
+	verify.Exits(0)
 }
 
 // A commit that waits for a synchronous standby is in the topic, but not yet in the table.

@@ -73,7 +73,9 @@ func (v *Verifier) compare(ctx context.Context, job snapshot.Job) (_ *comparison
 }
 
 func (c *comparison) begin(doing string, total int64) {
-	c.Progress.begin(c.table.job.Table.Name.String(), doing, total)
+	name := c.table.job.Table.Name
+	c.log.Debug("comparison", "table", name, "step", doing)
+	c.Progress.begin(name.String(), doing, total)
 }
 
 func (c *comparison) rules() diff.Rules {
