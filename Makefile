@@ -40,6 +40,12 @@ test-matrix:
 		PGSOURCE_TEST_POSTGRES=$$major $(GO_TEST) -timeout=30m -run='$(RUN)' ./internal/e2e; \
 	done
 
+# pg_upgrade from the oldest PostgreSQL to the newest.
+test-upgrade:
+	@scripts/setup test
+	@scripts/install-postgres 14 18
+	$(GO_TEST) -timeout=10m -tags=upgrade -run='^TestMajorUpgrade' ./internal/e2e
+
 # Every mode of the debezium profile, against the real Debezium.
 test-debezium:
 	@scripts/setup test
