@@ -34,7 +34,7 @@ func ReadSlot(ctx context.Context, conn *pgx.Conn, name string) (*Slot, error) {
 	err := conn.QueryRow(ctx, `
 		SELECT coalesce(plugin = 'pgoutput' AND database = current_database(), false),
 			coalesce(wal_status = 'lost', false) OR to_jsonb(s) ->> 'invalidation_reason' IS NOT NULL,
-			confirmed_flush_lsn, restart_lsn, coalesce(active_pid, 0), coalesce(to_jsonb(s) ->> 'failover' = 'true', false)
+			coalesce(confirmed_flush_lsn, '0/0'), coalesce(restart_lsn, '0/0'), coalesce(active_pid, 0), coalesce(to_jsonb(s) ->> 'failover' = 'true', false)
 		FROM pg_replication_slots s WHERE slot_name = $1`, name).Scan(&s.Usable, &s.Lost, &s.Confirmed, &s.Restart, &s.Holder, &s.Failover)
 	if errors.Is(err, pgx.ErrNoRows) {
 		return nil, nil
