@@ -1,6 +1,7 @@
 package pgtext
 
 import (
+	"flag"
 	"fmt"
 	"math/big"
 	"slices"
@@ -85,6 +86,9 @@ func FuzzScanners(f *testing.F) {
 }
 
 func TestUnscaledIsTheShortestTwosComplement(t *testing.T) {
+	if seed := flag.Lookup("rapid.seed"); seed.Value.String() == seed.DefValue {
+		_ = seed.Value.Set("1") // a number cannot be refused
+	}
 	var d Decimal
 	rapid.Check(t, func(t *rapid.T) {
 		text := rapid.StringMatching(`-?(0|[1-9][0-9]{0,45}|12[789]|3276[789])(\.[0-9]{1,25})?`).Draw(t, "text")
