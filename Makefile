@@ -10,7 +10,7 @@ GO_TEST := go test -count=1 -parallel=6
 MAJORS ?= 14 15 16 17 18
 RUN ?= .
 
-.PHONY: build dist lint test test-matrix test-debezium chaos takeover slot-cost bounds bench demo
+.PHONY: build dist lint test test-matrix test-upgrade test-debezium chaos takeover slot-cost bounds bench demo
 
 build:
 	CGO_ENABLED=0 go build -o bin/pgsource ./cmd/pgsource
