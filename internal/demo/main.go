@@ -42,6 +42,7 @@ func run(ctx context.Context, binary string, keep bool) error {
 		{"kill -9 in the middle of the backfill, then run again: it resumes at its last chunk", s.killAndResume},
 		{"Some records of " + ordersTopic, s.showRecords},
 		{"Stop the writes, fold each topic and compare it with its table", s.compare},
+		{"pgsource verify, which does the same for your own tables", s.verify},
 	} {
 		fmt.Printf("\n==> %s\n", step.title)
 		if err := step.do(ctx); err != nil {

@@ -175,6 +175,8 @@ func (s *shop) compare(ctx context.Context) error {
 	return nil
 }
 
+func (s *shop) verify(context.Context) error { return s.finish("verify") }
+
 func (s *shop) stayUp(ctx context.Context) error {
 	fmt.Printf(`
 ==> Up, with an hour of live writes, until Ctrl-C. In another terminal:

@@ -13,7 +13,8 @@ func TestDemo(t *testing.T) {
 	t.Parallel()
 	binary := harness.New(t).Binary()
 	out, err := exec.CommandContext(t.Context(), "go", "run", "-C", "../..", "./internal/demo", "-binary", binary).CombinedOutput()
-	if err != nil || strings.Count(string(out), "equal to the table") != 3 || !strings.Contains(string(out), `"op":"r"`) {
+	if err != nil || strings.Count(string(out), "equal to the table") != 3 ||
+		!strings.Contains(string(out), `"op":"r"`) || !strings.Contains(string(out), "3 tables equal") {
 		t.Fatalf("demo: %v\n%s", err, out)
 	}
 }
