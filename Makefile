@@ -80,4 +80,5 @@ bench:
 demo:
 	@scripts/setup demo
 	@$(MAKE) --no-print-directory build
-	@go run ./internal/demo $(if $(KEEP),-keep)
+	@go build -o bin/demo ./internal/demo
+	@bin/demo $(if $(KEEP),-keep)
