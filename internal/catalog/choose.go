@@ -116,7 +116,7 @@ func (p *policy) missing(all []*relation, tables []*Table) []*Table {
 				continue
 			}
 		} else if i := slices.IndexFunc(all, alike); i >= 0 {
-			problem.Fix("write the name as the catalog spells it: %s", all[i].name)
+			problem = problem.Fix("write the name as the catalog spells it: %s", all[i].name)
 		}
 		missing = append(missing, &Table{Name: name, Problem: problem})
 	}

@@ -21,8 +21,8 @@ func (t *translator) records() {
 		cmp.Or(key.class, value.class).refuse("keys and values must both be JSON or both be Avro")
 	default:
 		keySchemas, valueSchemas := key.take("schemas.enable"), value.take("schemas.enable")
-		t.set(inRecords, "key_schemas", strconv.FormatBool(keySchemas.flag(true)), key.class, keySchemas)
-		t.set(inRecords, "schemas", strconv.FormatBool(valueSchemas.flag(true)), value.class, valueSchemas)
+		t.set(inRecords, "key_schemas", strconv.FormatBool(keySchemas.enabled()), key.class, keySchemas)
+		t.set(inRecords, "schemas", strconv.FormatBool(valueSchemas.enabled()), value.class, valueSchemas)
 	}
 
 	take := t.connector.take

@@ -45,7 +45,7 @@ func (t *translator) transforms(prefix string, named []config.TableName) {
 	}
 	if tombstones := t.connector.take("tombstones.on.delete"); tombstones != nil && flat {
 		tombstones.Verdict, tombstones.Reason = NotNeeded, "in the flat envelope a delete is always a tombstone"
-	} else if !tombstones.flag(true) {
+	} else if !tombstones.enabled() {
 		t.set(inRecords, "tombstones", "false", tombstones)
 	}
 }
@@ -62,7 +62,7 @@ func (t *translator) unwrap(class *property, under string) {
 	}
 	if mode == nil && !deletes.is("none") {
 		// These two, which came before the mode, can drop a delete between them.
-		if drop.flag(true) && drop != nil {
+		if drop.enabled() && drop != nil {
 			drop.refuse(reason)
 		} else if drop == nil && deletes != nil {
 			deletes.refuse(reason)

@@ -164,13 +164,10 @@ func (t *translator) choose(in block, attribute string, p *property, words ...st
 	}
 }
 
-// flag returns a boolean property's value.
-func (p *property) flag(fallback bool) bool {
-	if p.is("true", "false") {
-		return p.is("true")
-	}
-	if p != nil {
+// enabled reads a boolean property whose default is true.
+func (p *property) enabled() bool {
+	if p != nil && !p.is("true", "false") {
 		p.refuse("write true or false")
 	}
-	return fallback
+	return !p.is("false")
 }

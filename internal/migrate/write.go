@@ -113,15 +113,15 @@ func (d document) text(name string, r *Result) string {
 		comments(&out, "Unsupported", unsupported)
 		out.WriteString("unsupported = \"This file does not load until you delete this line.\"\n")
 	}
-	var tables string
+	var tables strings.Builder
 	for _, b := range slices.Sorted(maps.Keys(d)) {
 		if strings.HasPrefix(string(b), tablePrefix) {
-			tables += d.block(b, "")
+			tables.WriteString(d.block(b, ""))
 		}
 	}
 	out.WriteString(d.block(inKafka, d.block(inTLS, "")+d.block(inSASL, "")))
 	fmt.Fprintf(&out, "\nconnector %s {\n%s\n%s}\n", quote(name), strings.Join(d[inConnector], "\n"),
-		d.block(inPostgres, "")+d.block(inBackfill, "")+d.block(inTopics, "")+d.block(inRecords, d.block(inRegistry, ""))+tables)
+		d.block(inPostgres, "")+d.block(inBackfill, "")+d.block(inTopics, "")+d.block(inRecords, d.block(inRegistry, ""))+tables.String())
 	comments(&out, "Not needed", r.With(NotNeeded))
 	return string(hclwrite.Format([]byte(out.String())))
 }
