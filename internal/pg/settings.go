@@ -16,6 +16,8 @@ SELECT set_config(name, value, false) FROM pg_settings JOIN (VALUES
 	-- Our own commits never wait for a standby.
 	('synchronous_commit', 'local'),
 	('statement_timeout', '0'), ('transaction_timeout', '0'), ('idle_session_timeout', '0'),
+	-- Chunks and TOAST values are found through the key's index.
+	('enable_indexscan', 'on'), ('enable_nestloop', 'on'),
 	('jit', 'off'), ('max_parallel_workers_per_gather', '0'),`
 	setEnd = `
 ) wanted(name, value) USING (name)`
