@@ -50,6 +50,8 @@ var ddlCases = []ddlCase{
 	{name: "gain_key", table: keylessRows, ddl: `ALTER TABLE @ ADD PRIMARY KEY (id), REPLICA IDENTITY DEFAULT; DELETE FROM @ WHERE id = 1`},
 	{name: "keyless_truncate", table: keylessRows, ddl: `TRUNCATE @; INSERT INTO @ VALUES (1), (1)`},
 	{name: "enum_grows", table: withEnum, ddl: `ALTER TYPE @_e ADD VALUE 'more' BEFORE 'text'; COMMIT; UPDATE @ SET body = 'more' WHERE id = 1`},
+	{name: "composite_grows", table: `CREATE TYPE @_c AS (a text); ` + threeRows + `ALTER TABLE @ ADD c @_c DEFAULT ROW('a');`,
+		ddl: `ALTER TYPE @_c ADD ATTRIBUTE b int; UPDATE @ SET n = 0 WHERE id < 800`},
 	{name: "new_partition", table: partitionedRows, ddl: `CREATE TABLE @_new PARTITION OF @ DEFAULT; INSERT INTO @ VALUES (1000)`},
 	{name: "truncate_root", table: partitionedRows, ddl: `TRUNCATE @; INSERT INTO @ VALUES (2), (900)`},
 
@@ -132,7 +134,7 @@ func TestHazardDDLAfterTheBackfill(t *testing.T) {
 // a backfill that DDL has outdated starts over.
 func TestHazardDDLDuringTheBackfill(t *testing.T) {
 	t.Parallel()
-	chosen := strings.Fields(`add_column cluster truncate rename recreate retype_key add_default drop_column rewrite attach`)
+	chosen := strings.Fields(`add_column cluster truncate rename recreate retype_key composite_grows add_default drop_column rewrite attach`)
 	for _, c := range append(slices.Clone(ddlCases), ddlCase{name: "drop", ddl: `DROP TABLE @`}) {
 		if c.name != "drop" && !*long && !slices.Contains(chosen, c.name) || c.ghosts || c.table == keylessRows {
 			continue

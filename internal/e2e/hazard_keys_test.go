@@ -96,6 +96,7 @@ var keyCases = []keyCase{
 	ofType("int", "1", "2", "10").by("k DESC NULLS LAST) INCLUDE (n"),
 	{"k text", "", `(repeat('compressed', 9000)), ((SELECT string_agg(md5(i::text), '') FROM generate_series(1, 75) i))`},
 	{"a int, b text", "b, a", twoByTwo},
+	{"a int, b text", "a, b, a", twoByTwo},
 	{"a int, b text", "a DESC, b DESC", twoByTwo},
 	{"a int, b text", `a, b COLLATE ext."odd ""one"`, twoByTwo},
 	{"a int, b ext.citext", "a, b", twoByTwo},

@@ -134,7 +134,7 @@ func TestHazardTablesThatCannotBeCarried(t *testing.T) {
 		if c.runsOn(e) {
 			e.Exec(onTable(c.name, c.table))
 			e.Config.Tables = []string{"public." + c.name}
-			e.DrainHalts(c.reason, "public."+c.name, "ALTER TABLE")
+			e.DrainHalts(c.reason, "public."+c.name, map[string]string{missing: "REPLICA IDENTITY FULL;"}[c.reason])
 			e.Exec(onTable(c.name, `UPDATE @ SET n = -n; DELETE FROM @`))
 		}
 	}
@@ -145,13 +145,11 @@ func TestHazardRowSecurity(t *testing.T) {
 	const hide = `ALTER TABLE items ENABLE ROW LEVEL SECURITY, FORCE ROW LEVEL SECURITY`
 	const show = `ALTER TABLE items DISABLE ROW LEVEL SECURITY`
 	e := harness.New(t)
-	e.Exec(lateRows + `; CREATE POLICY few ON items USING (id < 100);` + hide)
+	e.Exec(slowRows + `; CREATE POLICY few ON items USING (id < 100);` + hide)
 	e.DrainHalts("snapshot_failed", "public.items", "row-level security")
 
 	e.Exec(show)
-	e.Config.Connector = paced(5, 20)
-	p := e.Start()
-	awaitCopying(e, "items")
+	p := copySlowly(e, "")
 	e.Exec(hide)
 	p.Halts("snapshot_failed", "public.items")
 

@@ -45,12 +45,6 @@ func execOn(e *harness.Env, conn *pgx.Conn, sql string) {
 	e.Must(err)
 }
 
-// awaitSlotFree waits for the walsender of a process that has ended.
-func awaitSlotFree(e *harness.Env) {
-	e.T.Helper()
-	e.AwaitSQL(`SELECT count(*) = 0 FROM pg_replication_slots WHERE database = current_database() AND active`)
-}
-
 func slotPosition(e *harness.Env) int64 {
 	e.T.Helper()
 	return harness.Query[int64](e, `SELECT (confirmed_flush_lsn - '0/0')::int8 FROM pg_replication_slots WHERE slot_name = $1`, e.Slot())

@@ -33,10 +33,35 @@ func hangCommit(e *harness.Env, sql string) (release func()) {
 	}
 }
 
-// lateRows is a table that takes seconds to copy at 40 rows each. Its last are TOASTed.
-const lateRows = `CREATE TABLE items (id int PRIMARY KEY, n int, body text);
+// slowRows is a table of TOASTed rows that outlasts a test, at 40 rows a second.
+const slowRows = `CREATE TABLE items (id int PRIMARY KEY, n int, body text);
 	ALTER TABLE items ALTER body SET STORAGE EXTERNAL;
-	INSERT INTO items SELECT i, 0, CASE WHEN i > 190 THEN repeat(md5(i::text), 280) END FROM generate_series(1, 200) i`
+	INSERT INTO items SELECT i, 0, CASE WHEN i % 5 = 0 THEN repeat(md5(i::text), 280) END FROM generate_series(1, 4000) i`
+
+// copySlowly starts on the table items, and returns once it is being read.
+func copySlowly(e *harness.Env, settings string) *harness.Process {
+	e.T.Helper()
+	e.Config.Connector = paced(10, 40) + settings
+	p := e.Start()
+	awaitCopying(e, "items")
+	return p
+}
+
+// awaitNewChunks waits until chunks that were read from now on have been delivered.
+func awaitNewChunks(e *harness.Env) {
+	e.T.Helper()
+	pending := readStatus(e).table("items").Rows + 50
+	awaitStatus(e, "more rows", func(s connectorStatus) bool { return s.table("items").Rows > pending })
+}
+
+// finishCopying copies the rest at full speed, and compares.
+func finishCopying(e *harness.Env, p *harness.Process, table string) {
+	e.T.Helper()
+	p.Stop()
+	e.Config.Connector = strings.Replace(e.Config.Connector, paced(10, 40), "", 1)
+	e.Drain()
+	e.Converged(table)
+}
 
 // awaitCopying waits until the backfill of a table has passed its barrier.
 func awaitCopying(e *harness.Env, table string) {
@@ -48,28 +73,24 @@ func awaitCopying(e *harness.Env, table string) {
 func TestHazardInvisibleCommitDuringBackfill(t *testing.T) {
 	t.Parallel()
 	e := withAbsentStandby(t)
-	e.Exec(lateRows)
-	e.Config.Connector = paced(10, 40)
-	p := e.Start()
-	awaitCopying(e, "items")
-	release := hangCommit(e, `UPDATE items SET n = 1 WHERE id = 180; DELETE FROM items WHERE id = 181; UPDATE items SET id = -id WHERE id = 182`)
-	p.AwaitLog("backfill complete")
+	e.Exec(slowRows + `; UPDATE items SET body = NULL`) // to fill a value, the stream would wait
+	p := copySlowly(e, "")
+	release := hangCommit(e, `UPDATE items SET n = 1 WHERE id % 3 = 0; DELETE FROM items WHERE id % 3 = 1; UPDATE items SET id = -id WHERE id % 3 = 2`)
+	awaitNewChunks(e)
 	release()
-	e.AwaitConverged("items")
+	finishCopying(e, p, "items")
 }
 
 // The commit streams before tracking begins, so only the barrier knows of it.
 func TestHazardInvisibleCommitBeforeBackfill(t *testing.T) {
 	t.Parallel()
 	e := withAbsentStandby(t)
-	e.Exec(lateRows + `; CREATE TABLE parts (id int PRIMARY KEY, n int) PARTITION BY HASH (id);
+	e.Exec(slowRows + `; CREATE TABLE parts (id int PRIMARY KEY, n int) PARTITION BY HASH (id);
 		CREATE TABLE part PARTITION OF parts FOR VALUES WITH (MODULUS 1, REMAINDER 0); INSERT INTO parts VALUES (1, 0);
 		CREATE TABLE keyless (n int); ALTER TABLE keyless REPLICA IDENTITY FULL; INSERT INTO keyless VALUES (0)`)
-	e.Config.Connector = paced(10, 40)
-	p := e.Start()
-	awaitCopying(e, "items")
+	p := copySlowly(e, "")
 	releases := []func(){
-		hangCommit(e, `UPDATE items SET n = 1 WHERE id = 180`),
+		hangCommit(e, `UPDATE items SET n = 1 WHERE id = 3999`),
 		hangCommit(e, `UPDATE part SET n = 1`),
 		hangCommit(e, `UPDATE keyless SET n = 1`),
 	}
@@ -115,23 +136,24 @@ func TestHazardToastInsideTheWindow(t *testing.T) {
 		t.Run(toast, func(t *testing.T) {
 			t.Parallel()
 			e := withAbsentStandby(t)
-			e.Exec(lateRows)
-			e.Config.Connector = paced(10, 40) + fmt.Sprintf(`records { toast = %q }`, toast)
-			p := e.Start()
-			awaitCopying(e, "items")
-			e.Exec(`UPDATE items SET id = -id WHERE id = 192; UPDATE items SET id = 1000 WHERE id = 193;
-				UPDATE items SET id = -194 WHERE id = 194; UPDATE items SET id = 2000 WHERE id = -194;
-				UPDATE items SET n = 1 WHERE id = 195; DELETE FROM items WHERE id = 195`)
-			release := hangCommit(e, `UPDATE items SET n = 1 WHERE id = 191`)
-			// The last chunk is read, or the reader waits for the stream, which waits to fill.
-			e.AwaitSQL(`SELECT count(*) > 0 FROM pg_stat_activity WHERE application_name LIKE 'pgsource%'
-				AND query = 'SELECT pg_current_snapshot()::text' OR $1`, strings.Contains(p.Log(), "backfill complete"))
-			release()
-			p.AwaitLog("backfill complete")
-			e.AwaitConverged("items")
+			e.Exec(slowRows)
+			p := copySlowly(e, fmt.Sprintf(`records { toast = %q }`, toast))
+			e.Exec(`UPDATE items SET id = -id WHERE id = 4000; UPDATE items SET id = 9000 WHERE id = 3995;
+				UPDATE items SET id = -id WHERE id = 3990; UPDATE items SET id = 9001 WHERE id = -3990;
+				UPDATE items SET n = 1 WHERE id = 3985; DELETE FROM items WHERE id = 3985`)
+			awaitNewChunks(e)
 
-			e.Exec(`UPDATE items SET id = -id WHERE id = 196`)
-			e.AwaitConverged("items")
+			// A chunk is read between the change and its commit. A read ends with its watermark.
+			release := hangCommit(e, `UPDATE items SET n = 1`)
+			e.AwaitSQL(`SELECT count(*) > 0 FROM pg_stat_activity reader, pg_stat_activity writer WHERE writer.wait_event = 'SyncRep'
+				AND reader.query LIKE 'SELECT lsn%' AND reader.query_start > writer.xact_start`)
+			release()
+			awaitNewChunks(e)
+			finishCopying(e, p, "items")
+
+			e.Exec(`UPDATE items SET id = -id WHERE id = 5`)
+			e.Drain()
+			e.Converged("items")
 		})
 	}
 }
@@ -140,46 +162,39 @@ func TestHazardToastInsideTheWindow(t *testing.T) {
 func TestHazardTrackingOverflow(t *testing.T) {
 	t.Parallel()
 	e := withAbsentStandby(t)
-	e.Exec(`CREATE TABLE items (id text PRIMARY KEY, n int); INSERT INTO items SELECT 'a' || i, 0 FROM generate_series(1, 2000) i`)
-	e.Config.Connector = paced(10, 40)
-	p := e.Start()
-	awaitCopying(e, "items")
+	e.Exec(`CREATE TABLE items (id text PRIMARY KEY, n int); INSERT INTO items SELECT 'a' || i, 0 FROM generate_series(1, 4000) i`)
+	p := copySlowly(e, "")
 	release := hangCommit(e, `UPDATE items SET n = 1; INSERT INTO items SELECT i || repeat('x', 40000) FROM generate_series(1, 1000) i`)
 	p.AwaitLog("too many changes to track")
 	p.AwaitLog("backfill waits for open transactions")
 	release()
-	p.Stop()
-	e.Config.Connector = ""
-	e.Drain()
-	e.Converged("items")
+	finishCopying(e, p, "items")
 }
 
 func TestHazardTransactionIDsWrap(t *testing.T) {
 	t.Parallel()
 	e := withAbsentStandby(t, "autovacuum = off")
-	e.Exec(lateRows)
+	e.Exec(slowRows + `; UPDATE items SET body = NULL`)
 	e.Admin(`VACUUM FREEZE`)
 	e.Postgres.Stop()
-	const next = "4294967280" // 16 short of the wrap
+	const next = "4294966296" // 1,000 short of the wrap
 	e.Must(e.Postgres.WriteFile("pg_xact/0FFF", make([]byte, 256<<10)))
 	if out, err := e.Postgres.Command("pg_resetwal", "-x", next, "-u", next, e.Postgres.DataDir).CombinedOutput(); err != nil {
 		t.Fatalf("pg_resetwal: %v\n%s", err, out)
 	}
 	e.Must(e.Postgres.Start())
 
-	e.Config.Connector = paced(10, 40)
-	p := e.Start()
-	awaitCopying(e, "items")
-	before := hangCommit(e, `UPDATE items SET n = 1 WHERE id = 180`)
-	e.Exec(`DO $$ BEGIN FOR i IN 100..130 LOOP UPDATE items SET n = 2 WHERE id = i; COMMIT; END LOOP; END $$`)
-	after := hangCommit(e, `UPDATE items SET n = 3 WHERE id = 181`)
+	p := copySlowly(e, "")
+	before := hangCommit(e, `UPDATE items SET n = 1 WHERE id % 3 = 0`)
+	e.Exec(`DO $$ BEGIN FOR i IN 1..1000 LOOP UPDATE items SET n = 2 WHERE id = 3 * i + 1; COMMIT; END LOOP; END $$`)
+	after := hangCommit(e, `UPDATE items SET n = 3 WHERE id % 3 = 2`)
 	if sides := harness.Query[int](e, `SELECT count(DISTINCT length(backend_xid::text) = 10) FROM pg_stat_activity WHERE wait_event = 'SyncRep'`); sides != 2 {
 		t.Fatal("the two commits are not on either side of the wrap")
 	}
-	p.AwaitLog("backfill complete")
+	awaitNewChunks(e)
 	before()
 	after()
-	e.AwaitConverged("items")
+	finishCopying(e, p, "items")
 }
 
 func TestHazardBackfillFinishes(t *testing.T) {
@@ -232,8 +247,5 @@ func TestHazardKeylessReaderGivesWay(t *testing.T) {
 		e.Must(err)
 	}
 	p.AwaitLog("gives way")
-	p.Stop()
-	e.Config.Connector = ""
-	e.Drain()
-	e.Converged("events")
+	finishCopying(e, p, "events")
 }
