@@ -134,7 +134,7 @@ func TestRowsWithoutAKeyAreCounted(t *testing.T) {
 	for _, row := range []string{"twice", "twice", "lost", "lost", "lost", "back"} {
 		fold.Row(Entry{Key: []byte(row)})
 	}
-	for _, change := range strings.Fields("+twice +twice +lost +extra +extra +extra -extra -back +back") {
+	for change := range strings.FieldsSeq("+twice +twice +lost +extra +extra +extra -extra -back +back") {
 		fold.Record(Entry{Key: []byte(change[1:]), Count: map[byte]int64{'+': 1, '-': -1}[change[0]]})
 	}
 	var got []string
