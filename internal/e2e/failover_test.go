@@ -102,6 +102,29 @@ func TestFailoverSwitchesOverAndBackUnderLoad(t *testing.T) {
 	a.check()
 }
 
+// With synchronized_standby_slots, a standby that was away is not behind the topics.
+func TestFailoverGoesOnAfterACrash(t *testing.T) {
+	t.Parallel()
+	p := newPair(t, syncSettings...)
+	p.awaitStandby("standby")
+	p.Exec("CREATE TABLE items (id int PRIMARY KEY); INSERT INTO items VALUES (1)")
+	connector := p.Start()
+	connector.AwaitLog("backfill complete")
+	p.awaitCopy()
+	p.Exec("INSERT INTO items VALUES (2)")
+	p.AwaitRecords("items", 2)
+
+	p.standby.Stop()
+	p.Exec("INSERT INTO items VALUES (3)")
+	p.AwaitSQL("SELECT bool_or(wait_event = 'WaitForStandbyConfirmation') FROM pg_stat_activity")
+	p.Postgres.Crash()
+	p.Must(p.standby.Start())
+	p.promote()
+	p.Exec("INSERT INTO items VALUES (4)")
+	p.AwaitRecords("items", 3)
+	p.Converged("items")
+}
+
 func TestFailoverHaltsOnAStandbyThatWasBehind(t *testing.T) {
 	t.Parallel()
 	p := newPair(t, syncSettings...)
