@@ -38,6 +38,7 @@ var ddlCases = []ddlCase{
 	{name: "truncate", ddl: `TRUNCATE @; INSERT INTO @ VALUES (2, 0), (900, 0)`},
 	{name: "rename", ddl: `ALTER TABLE @ RENAME TO @_new; DELETE FROM @_new WHERE id = 1`, topic: "@_new"},
 	{name: "move", ddl: `CREATE SCHEMA @; ALTER TABLE @ SET SCHEMA @; DELETE FROM @.@ WHERE id = 1`, topic: "@.@"},
+	{name: "there_and_back", ddl: `ALTER TABLE @ RENAME TO @_new; DELETE FROM @_new WHERE id = 1; ALTER TABLE @_new RENAME TO @`},
 	{name: "recreate", ddl: `DROP TABLE @; CREATE TABLE @ (id int PRIMARY KEY, other text); INSERT INTO @ VALUES (2), (900)`},
 	{name: "swap", table: threeRows + `CREATE TABLE @_next (LIKE @ INCLUDING ALL); INSERT INTO @_next VALUES (2), (900);`,
 		ddl: `ALTER TABLE @ RENAME TO @_old; ALTER TABLE @_next RENAME TO @; ALTER TABLE @_old RENAME TO @_next; INSERT INTO @ VALUES (901); INSERT INTO @_next VALUES (902)`},
@@ -53,6 +54,8 @@ var ddlCases = []ddlCase{
 	{name: "composite_grows", table: `CREATE TYPE @_c AS (a text); ` + threeRows + `ALTER TABLE @ ADD c @_c DEFAULT ROW('a');`,
 		ddl: `ALTER TYPE @_c ADD ATTRIBUTE b int; UPDATE @ SET n = 0 WHERE id < 800`},
 	{name: "new_partition", table: partitionedRows, ddl: `CREATE TABLE @_new PARTITION OF @ DEFAULT; INSERT INTO @ VALUES (1000)`},
+	{name: "empty_partitions", table: partitionedRows, ddl: `CREATE TABLE @_new (LIKE @); ALTER TABLE @ ATTACH PARTITION @_new DEFAULT; COMMIT;
+		CREATE TABLE @_newer PARTITION OF @ FOR VALUES FROM (1000) TO (2000); UPDATE @ SET id = 1000 WHERE id = 1; ALTER TABLE @_newer RENAME TO @_newest`},
 	{name: "truncate_root", table: partitionedRows, ddl: `TRUNCATE @; INSERT INTO @ VALUES (2), (900)`},
 
 	{name: "add_default", ddl: `ALTER TABLE @ ADD extra int DEFAULT 7`, report: "added with a default"},
@@ -83,7 +86,7 @@ func (c ddlCase) now() string { return onTable(c.name, cmp.Or(c.topic, "@")) }
 
 func TestHazardDDLAfterTheBackfill(t *testing.T) {
 	t.Parallel()
-	for _, when := range []string{"running", "stopped"} {
+	for _, when := range sized([]string{"running", "stopped on all tables"}, []string{"running", "stopped", "running on all tables", "stopped on all tables"}) {
 		t.Run(when, func(t *testing.T) {
 			t.Parallel()
 			e := harness.New(t)
@@ -91,15 +94,19 @@ func TestHazardDDLAfterTheBackfill(t *testing.T) {
 			for _, c := range ddlCases {
 				c.create(e)
 			}
-			p := e.Start()
-			p.AwaitLog("backfill complete")
-			if when == "stopped" {
-				p.Stop()
+			if strings.HasSuffix(when, "all tables") { // partitions then stream under their own names
+				e.Admin(`CREATE PUBLICATION ` + e.Slot() + ` FOR ALL TABLES`)
+			}
+			e.Drain()
+			var p *harness.Process
+			if strings.HasPrefix(when, "running") {
+				p = e.Start()
+				p.AwaitLog("streaming")
 			}
 			for _, c := range ddlCases {
 				c.apply(e)
 			}
-			if when == "running" {
+			if p != nil {
 				p.AwaitLog("table=public.truncate_partition cause") // the last case
 				p.Stop()
 			}
@@ -134,7 +141,7 @@ func TestHazardDDLAfterTheBackfill(t *testing.T) {
 // a backfill that DDL has outdated starts over.
 func TestHazardDDLDuringTheBackfill(t *testing.T) {
 	t.Parallel()
-	chosen := strings.Fields(`add_column cluster truncate rename recreate retype_key composite_grows add_default drop_column rewrite attach`)
+	chosen := strings.Fields(`add_column cluster truncate rename retype_key composite_grows drop_column rewrite`)
 	for _, c := range append(slices.Clone(ddlCases), ddlCase{name: "drop", ddl: `DROP TABLE @`}) {
 		if c.name != "drop" && !*long && !slices.Contains(chosen, c.name) || c.ghosts || c.table == keylessRows {
 			continue

@@ -47,37 +47,33 @@ func TestHazardRecordTooLarge(t *testing.T) {
 	e.Converged("items")
 }
 
-// The first process is frozen with a Kafka transaction on its way, and wakes up when
-// the second has delivered the same changes.
+// The first process wakes up with changes that the second has delivered, and cannot
+// tell from PostgreSQL that it has lost the slot.
 func TestHazardFrozenProcessIsFenced(t *testing.T) {
 	t.Parallel()
 	e := harness.New(t)
 	e.Exec(onTable("items", threeRows))
-	direct := e.Config.Brokers
-	toKafka, toPostgres := e.ProxyKafka(), e.ProxyPostgres()
+	e.Drain()
+	postgres := e.ProxyPostgres()
 	frozen := e.Start()
-	frozen.AwaitLog("backfill complete")
+	e.Exec(`UPDATE items SET n = 0 WHERE id = 1`)
 	e.AwaitConfirmed()
 
-	toKafka.Stall()
-	e.Exec(`UPDATE items SET n = 0`)
-	after := harness.Query[string](e, `SELECT pg_current_wal_flush_lsn()::text`)
-	e.AwaitSQL(`SELECT sent_lsn >= $2::pg_lsn FROM pg_stat_replication WHERE application_name = $1`, e.Slot(), after)
-	sent := harness.Query[string](e, `SELECT now()::text`)
-	e.AwaitSQL(`SELECT reply_time > $2::timestamptz FROM pg_stat_replication WHERE application_name = $1`, e.Slot(), sent)
 	frozen.Freeze()
-	toPostgres.Stall() // it does not learn that it has lost the slot
-	e.Admin(`SELECT pg_terminate_backend(active_pid) FROM pg_replication_slots WHERE slot_name = $1`, e.Slot())
-
-	e.Config.Brokers, e.Config.URL = direct, e.DB.URL
 	e.Exec(`UPDATE items SET n = 1`)
+	after := harness.Query[string](e, `SELECT pg_current_wal_flush_lsn()::text`)
+	e.AwaitSQL(`SELECT coalesce(bool_and(sent_lsn >= $2::pg_lsn), true) FROM pg_stat_replication WHERE application_name = $1`, e.Slot(), after)
+	e.Exec(`UPDATE items SET n = 2`)
+	postgres.Strand()
+	e.Admin(`SELECT pg_terminate_backend(active_pid) FROM pg_replication_slots WHERE slot_name = $1`, e.Slot())
+	e.Config.URL = e.DB.URL
 	e.Drain()
-	toKafka.Resume()
+
 	frozen.Thaw()
 	frozen.AwaitLog("retrying")
 	frozen.Kill()
 	e.Drain()
-	expectOps(e, "items", "rrruuuuuu")
+	expectOps(e, "items", "rrruuuuuuu")
 	e.Converged("items")
 }
 

@@ -224,10 +224,10 @@ func TestHazardServerStopsPromptly(t *testing.T) {
 	e := harness.NewPrivate(t)
 	e.Exec(`CREATE TABLE items (id serial PRIMARY KEY, body text DEFAULT repeat('x', 100000))`)
 	kafka := e.ProxyKafka()
+	e.Drain()
 	p := e.Start()
-	p.AwaitLog("backfill complete")
 	for _, outage := range []struct{ begin, end func() }{{func() {}, func() {}}, {kafka.Stall, kafka.Resume}, {kafka.Down, kafka.Up}} {
-		e.AwaitStreaming()
+		e.Exec(`INSERT INTO items DEFAULT VALUES`)
 		e.AwaitConfirmed()
 		outage.begin()
 		e.Exec(`INSERT INTO items SELECT FROM generate_series(1, 10)`)
@@ -241,7 +241,7 @@ func TestHazardServerStopsPromptly(t *testing.T) {
 	}
 	p.Stop()
 	e.Drain()
-	expectOps(e, "items", strings.Repeat("c", 30))
+	expectOps(e, "items", strings.Repeat("c", 33))
 }
 
 func TestHazardWeBecomeASynchronousStandby(t *testing.T) {
