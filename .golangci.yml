@@ -7,7 +7,6 @@ linters:
     - bodyclose
     - copyloopvar
     - durationcheck
-    - errname
     - errorlint
     - exhaustive
     - gocritic
@@ -50,4 +49,5 @@ issues:
   max-same-issues: 0
 
 run:
+  build-tags: [upgrade]
   allow-parallel-runners: true

@@ -3,6 +3,7 @@ package connector
 import (
 	"context"
 	"errors"
+	"sync"
 	"time"
 
 	"github.com/hashicorp/go-hclog"
@@ -29,8 +30,9 @@ type jobRunner struct {
 	done   chan error
 
 	// job is the last one started. cancel is nil once it has ended.
-	job    *snapshot.Job
-	cancel context.CancelFunc
+	job     *snapshot.Job
+	cancel  context.CancelFunc
+	running sync.WaitGroup
 }
 
 func newJobRunner(e *epoch) *jobRunner {
@@ -51,7 +53,7 @@ func (r *jobRunner) steer(ctx context.Context, wanted *snapshot.Job) {
 	case wanted != nil:
 		r.job = wanted
 		ctx, r.cancel = context.WithCancel(ctx)
-		go func() { r.done <- fault.Guard(func() error { return r.run(ctx, *wanted) }) }()
+		r.running.Go(func() { r.done <- fault.Guard(func() error { return r.run(ctx, *wanted) }) })
 	}
 }
 
@@ -91,7 +93,7 @@ func (r *jobRunner) ended(ctx context.Context, seq *sequencer.Sequencer, err err
 func (r *jobRunner) close() {
 	if r.cancel != nil {
 		r.cancel()
-		<-r.done
 	}
+	r.running.Wait()
 	r.reader.Close()
 }

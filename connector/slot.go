@@ -199,8 +199,7 @@ func (e *epoch) createSlot(ctx context.Context, conn, replication *pgx.Conn) err
 		blockers, err := blockersOf(ctx, conn, pid)
 		if err != nil {
 			_ = replication.PgConn().Conn().Close() // to end the wait for a server that is lost
-			<-created
-			return err
+			return errors.Join(err, <-created)
 		}
 		if blockers != "" && blockers != reported {
 			e.log.Info("creating the slot waits for open transactions", "waiting_for", blockers)

@@ -130,6 +130,7 @@ func (s *State) set(k kind, name string, value []byte) bool {
 		s.Tables[t.Name] = t
 	case kindControl:
 		return decode(k, value, &s.Control)
+	case kindPlan, kindCursor: // these are decoded together
 	case kindActivity:
 		decode(k, value, &s.Activity)
 	case kindHalt:

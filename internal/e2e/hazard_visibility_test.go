@@ -23,7 +23,7 @@ func hangCommit(e *harness.Env, sql string) (release func()) {
 	conn, done := e.Connect().PgConn(), make(chan error, 1)
 	pid := conn.PID()
 	go func() { done <- conn.Exec(e.T.Context(), "SET synchronous_commit = on; "+sql).Close() }()
-	e.T.Cleanup(func() { <-done })
+	e.T.Cleanup(func() { <-done }) //nolint:errcheck // a commit that is never released is cancelled
 	e.AwaitSQL(`SELECT wait_event = 'SyncRep' FROM pg_stat_activity WHERE pid = $1`, pid)
 	return func() {
 		e.T.Helper()

@@ -167,8 +167,8 @@ func (s *server) advance() {
 		return
 	}
 	i := s.rand.IntN(len(s.open))
-	switch t := s.open[i]; {
-	case t.commit == 0:
+	switch t := s.open[i]; t.commit {
+	case 0:
 		t.commit, t.end, t.time = s.inserted, s.inserted+8, time.UnixMicro(int64(t.xid))
 		s.inserted, s.log = t.end, append(s.log, t)
 		if !t.async {

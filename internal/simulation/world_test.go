@@ -132,7 +132,7 @@ func (w *world) stop() {
 func (w *world) stream() {
 	for range 1 + w.rand.IntN(2) {
 		if len(w.input) < 20 {
-			w.input = append(w.input[:len(w.input):len(w.input)], w.sender.next()...)
+			w.input = append(w.input, w.sender.next()...)
 		}
 	}
 	// A copy for each feed, as the sequencer tells messages apart by their address.
