@@ -74,7 +74,7 @@ func TestChaos(t *testing.T) {
 		c.compact(c.OffsetsTopic(), c.Topic("compacted"))
 	}
 
-	c.run(schedule)
+	c.run(t, schedule)
 	t.Logf("%d of about %d rows of audited were backfilled under faults", strings.Count(c.Ops("audited"), "r"), rows)
 
 	c.connector.Stop()
@@ -125,9 +125,9 @@ func (c *chaos) schedule() []chaosFault {
 	return schedule[:length]
 }
 
-// run lets the connector recover from two faults in three, so that the next
+// run lets the connector recover from half of the faults, so that the next
 // finds it at work. The others are followed by a fault during recovery.
-func (c *chaos) run(schedule []chaosFault) {
+func (c *chaos) run(t *testing.T, schedule []chaosFault) {
 	type tally struct {
 		count   int
 		longest time.Duration
@@ -135,10 +135,15 @@ func (c *chaos) run(schedule []chaosFault) {
 	tallies := map[string]tally{}
 	began := time.Now()
 	for i, fault := range schedule {
-		c.T.Logf("%4d at %4.0fs: %s", i+1, time.Since(began).Seconds(), fault.name)
+		if deadline, ok := t.Deadline(); ok && time.Until(deadline) < harness.Patience {
+			t.Errorf("out of time after %d faults; checking the topics all the same", i)
+			schedule = schedule[:i]
+			break
+		}
+		t.Logf("%4d at %4.0fs: %s", i+1, time.Since(began).Seconds(), fault.name)
 		fault.strike(c)
 		var recovery time.Duration
-		if c.random.IntN(3) > 0 {
+		if c.random.IntN(2) == 0 {
 			recovery = c.awaitRecovery()
 		}
 		c.linger(300 * time.Millisecond)
@@ -146,9 +151,9 @@ func (c *chaos) run(schedule []chaosFault) {
 		tallies[fault.name] = tally{tallies[fault.name].count + 1, max(tallies[fault.name].longest, recovery)}
 	}
 	c.awaitRecovery()
-	c.T.Logf("%d faults in %.0fs, seed %d", len(schedule), time.Since(began).Seconds(), *chaosSeed)
+	t.Logf("%d faults in %.0fs, seed %d", len(schedule), time.Since(began).Seconds(), *chaosSeed)
 	for _, name := range slices.Sorted(maps.Keys(tallies)) {
-		c.T.Logf("%4d  %-45s longest recovery %.1fs", tallies[name].count, name, tallies[name].longest.Seconds())
+		t.Logf("%4d  %-45s longest recovery %.1fs", tallies[name].count, name, tallies[name].longest.Seconds())
 	}
 }
 
