@@ -33,9 +33,8 @@ func expectBoundedMemory(e *harness.Env, p *harness.Process) {
 	}
 }
 
-// awaitItems waits for exactly n committed records of items, however slowly they come.
-func awaitItems(e *harness.Env, n int) {
-	const table = "items"
+// awaitCount waits for exactly n committed records, however slowly they come.
+func awaitCount(e *harness.Env, table string, n int) {
 	e.T.Helper()
 	for tenth := 1; tenth <= 10; tenth++ {
 		awaitWritten(e, table, int64(n*tenth/10))
@@ -65,7 +64,7 @@ func TestBoundMemoryOnHugeTransaction(t *testing.T) {
 	e.Drain()
 	p := e.Start()
 	e.Exec(`INSERT INTO items SELECT n, md5(n::text) FROM generate_series(1, $1::int) n`, rows)
-	awaitItems(e, rows)
+	awaitCount(e, "items", rows)
 	expectBoundedMemory(e, p)
 }
 
@@ -76,12 +75,12 @@ func TestBoundMemoryOnWideRows(t *testing.T) {
 	e.Exec(`CREATE TABLE items (id int PRIMARY KEY, n int, body text); ALTER TABLE items ALTER body SET STORAGE EXTERNAL`)
 	e.Exec(`INSERT INTO items SELECT id, 0, `+noise(600_000)+` FROM generate_series(1, $1::int) id`, rows)
 	p := e.Start()
-	awaitItems(e, rows)
+	awaitCount(e, "items", rows)
 
 	// The first sends the values, and the second leaves them to be filled in.
 	e.Exec(`UPDATE items SET body = body || '.'`)
 	e.Exec(`UPDATE items SET n = 1`)
-	awaitItems(e, 3*rows)
+	awaitCount(e, "items", 3*rows)
 	expectBoundedMemory(e, p)
 }
 
@@ -89,21 +88,23 @@ func TestBoundMemoryWithKafkaFrozen(t *testing.T) {
 	t.Parallel()
 	rows := sized(25_000, 100_000)
 	e := harness.NewPrivate(t)
-	e.Exec(`CREATE TABLE items (id int PRIMARY KEY, body text); ALTER TABLE items ALTER body SET STORAGE PLAIN`)
-	insert := `INSERT INTO items SELECT id, ` + noise(8000) + ` FROM generate_series($1::int, $2::int) id`
-	e.Exec(insert, 1, rows)
+	e.Exec(`CREATE TABLE items (id int PRIMARY KEY, body text); ALTER TABLE items ALTER body SET STORAGE PLAIN;
+		CREATE TABLE news (LIKE items INCLUDING ALL)`)
+	e.Exec(`INSERT INTO items SELECT id, `+noise(8000)+` FROM generate_series(1, $1::int) id`, rows)
+	e.Config.Connector = `table "public.news" { backfill = false }`
 	kafka := e.ProxyKafka()
 	p := e.Start()
 	awaitWritten(e, "items", 1)
 
 	// Both the backfill and the stream now have more to send than fits.
 	kafka.Stall()
-	for first := rows + 1; first <= 2*rows; first += 1000 {
-		e.Exec(insert, first, first+999)
+	for first := 1; first <= rows; first += 1000 {
+		e.Exec(`INSERT INTO news SELECT * FROM items WHERE id BETWEEN $1 AND $1 + 999`, first)
 	}
 	time.Sleep(sized(3*time.Second, time.Minute)) // the length of the outage
 	kafka.Resume()
-	awaitItems(e, 2*rows)
+	awaitCount(e, "items", rows)
+	awaitCount(e, "news", rows)
 	expectBoundedMemory(e, p)
 }
 
