@@ -74,6 +74,8 @@ func TestBoundMemoryOnWideRows(t *testing.T) {
 	e := harness.NewPrivate(t)
 	e.Exec(`CREATE TABLE items (id int PRIMARY KEY, n int, body text); ALTER TABLE items ALTER body SET STORAGE EXTERNAL`)
 	e.Exec(`INSERT INTO items SELECT id, 0, `+noise(600_000)+` FROM generate_series(1, $1::int) id`, rows)
+	// At full size the topic fills a segment, and compaction would change the count.
+	e.Config.Connector = `topics { config = { "min.compaction.lag.ms" = "86400000" } }`
 	p := e.Start()
 	awaitCount(e, "items", rows)
 

@@ -75,7 +75,7 @@ func TestChaos(t *testing.T) {
 	}
 
 	c.run(t, schedule)
-	t.Logf("%d of about %d rows of audited were backfilled under faults", strings.Count(c.Ops("audited"), "r"), rows)
+	t.Logf("%d rows of audited were backfilled under faults; it began with %d", strings.Count(c.Ops("audited"), "r"), rows)
 
 	c.connector.Stop()
 	load.Stop()
