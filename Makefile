@@ -10,7 +10,7 @@ GO_TEST := go test -count=1 -parallel=6
 MAJORS ?= 14 15 16 17 18
 RUN ?= .
 
-.PHONY: build dist lint test test-matrix test-upgrade test-debezium chaos takeover slot-cost bounds bench demo
+.PHONY: build dist lint test test-matrix test-upgrade test-debezium fuzz chaos takeover slot-cost bounds bench demo
 
 build:
 	CGO_ENABLED=0 go build -o bin/pgsource ./cmd/pgsource
@@ -50,6 +50,12 @@ test-upgrade:
 test-debezium:
 	@scripts/setup test
 	$(GO_TEST) -timeout=30m -run='Debezium' ./internal/e2e -long
+
+FUZZTIME ?= 30s
+fuzz:
+	@set -e; grep -ro --include='*_test.go' '^func Fuzz[A-Za-z]*' . | while IFS=': ' read -r file _ name; do \
+		go test -run='^$$' -fuzz="^$$name$$" -fuzztime=$(FUZZTIME) "$$(dirname "$$file")"; \
+	done
 
 # FAULTS=n sets the length, and SEED=n repeats a schedule.
 chaos:
