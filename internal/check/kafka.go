@@ -71,6 +71,9 @@ func (c *checker) checkTopics(ctx context.Context) {
 	if !c.passes(err) || len(denials) > 0 {
 		return
 	}
+	if unreadable, err := kafka.Denials(ctx, c.client, names, kmsg.ACLOperationRead); c.passes(err) && len(unreadable) > 0 {
+		c.warn("allow Read on the data topics", "%s, so it cannot be verified, repaired or pruned", unreadable[0].Detail)
+	}
 	topics, err := kafka.DescribeTopics(ctx, c.client, names)
 	if !c.passes(err) {
 		return

@@ -183,6 +183,7 @@ func testLeastACLs(t *testing.T, k *secureKafka) {
 			}
 			if withheld == (acl{}) {
 				delivers(t, e)
+				says(t, e.Run(0, "check").Stdout(), "deny Read", "cannot be verified")
 				e.Run(0, "backfill", "public.items")
 				e.Run(0, "status")
 				e.Run(0, "teardown", "--yes")
