@@ -37,7 +37,7 @@ func main() {
 	flag.StringVar(&o.docs, "docs", "", "rewrite the tables and chart of performance.md in this `directory`")
 	flag.IntVar(&o.rows, "rows", 2_000_000, "rows of the main table; the other sizes follow from it")
 	flag.IntVar(&o.runs, "runs", 3, "runs of each figure")
-	flag.DurationVar(&o.window, "window", 8*time.Second, "how long Debezium, latency and idling are measured in a run")
+	flag.DurationVar(&o.window, "window", 6*time.Second, "how long Debezium, latency and idling are measured in a run")
 	flag.BoolVar(&o.debezium, "debezium", true, "measure Debezium too")
 	flag.BoolVar(&o.report, "report", false, "measure nothing, and report the kept results")
 	chosen := flag.String("cases", strings.Join(names, ","), "the cases to run")

@@ -37,7 +37,8 @@ func TestSecurePostgres(t *testing.T) {
 
 	for name, text := range map[string]string{
 		"server.crt": server.certPEM, "server.key": server.keyPEM, "root.crt": authority.certPEM,
-		"postgresql.auto.conf": "ssl = on\nssl_ca_file = 'root.crt'\n",
+		// TLS 1.3 refuses a client's certificate after the handshake, where a reset can overtake the reason.
+		"postgresql.auto.conf": "ssl = on\nssl_ca_file = 'root.crt'\nssl_max_protocol_version = 'TLSv1.2'\n",
 		"pg_hba.conf": `hostssl all by_cert 127.0.0.1/32 cert
 			hostssl all by_scram 127.0.0.1/32 scram-sha-256
 			host all by_cert,by_scram 127.0.0.1/32 reject
@@ -59,6 +60,8 @@ func TestSecurePostgres(t *testing.T) {
 		e.Config.URL = keywordURL(e, wrong.user, wrong.more)
 		isRefused(t, e, "access_denied", wrong.want)
 	}
+	e.Admin("ALTER SYSTEM RESET ssl_max_protocol_version")
+	e.Admin("SELECT pg_reload_conf()")
 	e.Config.URL = keywordURL(e, "by_scram", verify+"password=right-"+secretMark)
 	delivers(t, e)
 	e.Admin("GRANT by_scram TO by_cert") // for the publication
