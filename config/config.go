@@ -29,7 +29,7 @@ type Kafka struct {
 	OffsetsTopic string
 	// OffsetsSigningKey, if set, authenticates each record of the offsets topic.
 	OffsetsSigningKey Secret
-	// Compression is "none", "gzip", "snappy", "lz4" or "zstd". Default "lz4".
+	// Compression is "none", "gzip", "snappy", "lz4" or "zstd". Default "snappy".
 	Compression string
 	// TLS is nil for plain TCP, and SASL for no login.
 	TLS  *TLS

@@ -36,7 +36,7 @@ func decodeKafka(b block) Kafka {
 	k := Kafka{
 		OffsetsTopic:      b.topic("offsets_topic", "pgsource-offsets"),
 		OffsetsSigningKey: b.secret("offsets_signing_key"),
-		Compression:       choice(b, "compression", "lz4", "zstd", "snappy", "gzip", "none"),
+		Compression:       choice(b, "compression", "snappy", "lz4", "zstd", "gzip", "none"),
 		TLS:               decodeTLS(b.child("tls")),
 		SASL:              decodeSASL(b.child("sasl")),
 	}

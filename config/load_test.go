@@ -54,7 +54,7 @@ func equal[T any](t *testing.T, got, want T) {
 func TestDefaults(t *testing.T) {
 	file := mustLoad(t, minimal)
 	c := file.Connectors[0]
-	equal(t, file.Kafka, Kafka{Brokers: []string{"localhost:9092"}, OffsetsTopic: "pgsource-offsets", Compression: "lz4"})
+	equal(t, file.Kafka, Kafka{Brokers: []string{"localhost:9092"}, OffsetsTopic: "pgsource-offsets", Compression: "snappy"})
 	equal(t, file.Listen, "")
 	equal(t, []string{c.Postgres.Slot, c.Postgres.Publication}, []string{"pgsource_my_shop", "pgsource_my_shop"})
 	equal(t, c.Backfill, Backfill{ChunkRows: 10000, MaxPendingChunks: 4})

@@ -13,6 +13,14 @@ import (
 	"github.com/pgsource/pgsource/wal"
 )
 
+// A broker acknowledges a commit before it has written the markers, and holds back a
+// transaction that begins meanwhile for 20 ms (add.partitions.to.txn.retry.backoff.ms).
+// So a small batch is followed by a shorter wait of our own, while the next one gathers.
+const (
+	markerTime  = 5 * time.Millisecond
+	busyRecords = 1000
+)
+
 // pump is the goroutine that calls the sequencer, and the channels to the others.
 // One batch is being committed while the next one gathers. When that is full nothing
 // more is taken in: this is the backpressure.
@@ -128,6 +136,9 @@ func (p *pump) commit(ctx context.Context, producer *kafka.Producer) error {
 				return err
 			}
 			p.status.count(batch.Records, p.kafka.OffsetsTopic)
+			if len(batch.Records) < busyRecords {
+				pause.For(ctx, markerTime)
+			}
 			batch.Records = nil
 			p.acks <- batch
 		case <-ctx.Done():

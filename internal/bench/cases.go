@@ -58,7 +58,11 @@ var cases = []benchCase{
 		return b.catchUps(ctx, table{"singles", narrow, b.rows / 4}, 1, b.direct, theirsTuned, theirs)
 	}},
 	{"latency", "Commit to consumer", func(ctx context.Context, b *bench) ([]trial, error) {
-		return b.latencies(ours, oursBackfilling, theirsTuned, theirs), b.fill(ctx, b.mainTable(), ticks)
+		err := b.fill(ctx, b.mainTable(), ticks)
+		if err == nil { // the broker has yet to compile its code for many small transactions
+			_, err = b.latency(ctx, ours)
+		}
+		return b.latencies(ours, oursBackfilling, theirsTuned, theirs), err
 	}},
 	{"idle", "Idle", func(ctx context.Context, b *bench) ([]trial, error) {
 		return []trial{{ours, b.idle}}, b.fill(ctx, ticks)

@@ -18,7 +18,7 @@ var (
 	likeOurs = map[string]string{
 		"key.converter": jsonConverter, "key.converter.schemas.enable": "false",
 		"value.converter": jsonConverter, "value.converter.schemas.enable": "false",
-		"producer.override.compression.type": "lz4", "producer.override.acks": "all",
+		"producer.override.compression.type": "snappy", "producer.override.acks": "all",
 	}
 	tuned = map[string]string{
 		"max.batch.size": "8192", "max.queue.size": "32768", "poll.interval.ms": "5",

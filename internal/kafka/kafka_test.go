@@ -31,7 +31,7 @@ type fixture struct {
 func newFixture(t *testing.T, settings map[string]string) *fixture {
 	t.Helper()
 	t.Parallel()
-	f := &fixture{T: t, cfg: config.Kafka{Brokers: testenv.SharedKafka(t).Brokers, Compression: "lz4"}, topic: testenv.UniqueName()}
+	f := &fixture{T: t, cfg: config.Kafka{Brokers: testenv.SharedKafka(t).Brokers, Compression: "snappy"}, topic: testenv.UniqueName()}
 	f.cl = f.connect()
 	_, err := kafka.EnsureTopics(t.Context(), f.cl, []kafka.TopicSpec{{Name: f.topic, Partitions: 1, ReplicationFactor: -1, Config: settings}})
 	f.must(err)

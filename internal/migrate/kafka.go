@@ -35,7 +35,7 @@ func (t *translator) kafka() {
 		}
 		t.set(inKafka, "brokers", quoteAll(addresses), brokers)
 	}
-	t.choose(inKafka, "compression", t.producer("compression.type"), "lz4", "zstd", "snappy", "gzip", "none")
+	t.choose(inKafka, "compression", t.producer("compression.type"), "snappy", "lz4", "zstd", "gzip", "none")
 
 	protocol := t.producer("security.protocol")
 	switch {
