@@ -23,13 +23,13 @@ type State struct {
 	Requests []Request
 	// Halt is why the connector last stopped, until it runs again.
 	Halt *fault.Halt
-	// Resumed says that a Resume request came after Halt.
-	Resumed bool
 	// Invalid is set if a record that the connector depends on cannot be read. The
 	// other fields then hold what could be read, and nothing may run from them.
 	Invalid *fault.Halt
 
-	keys map[string]struct{}
+	// resumed says that a Resume request came after Halt.
+	resumed bool
+	keys    map[string]struct{}
 }
 
 // Ledger keeps the latest record of each of a connector's keys, as compaction
@@ -64,11 +64,6 @@ func (l *Ledger) Add(r *kgo.Record) {
 	}
 	l.added++
 	l.latest[string(r.Key)] = ledgerEntry{kept, l.added}
-}
-
-// Clone returns a ledger that later additions to l leave alone.
-func (l *Ledger) Clone() *Ledger {
-	return &Ledger{store: l.store, latest: maps.Clone(l.latest), added: l.added}
 }
 
 // State decodes the records.
@@ -135,11 +130,11 @@ func (s *State) set(k kind, name string, value []byte) bool {
 		decode(k, value, &s.Activity)
 	case kindHalt:
 		if h := new(fault.Halt); decode(k, value, h) {
-			s.Halt, s.Resumed = h, false
+			s.Halt, s.resumed = h, false
 		}
 	case kindRequest:
 		r := decodeRequest(name, value)
-		s.Requests, s.Resumed = append(s.Requests, r), s.Resumed || s.Halt != nil && r.Action == Resume
+		s.Requests, s.resumed = append(s.Requests, r), s.resumed || s.Halt != nil && r.Action == Resume
 	}
 	return true
 }

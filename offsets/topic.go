@@ -104,7 +104,7 @@ func (s *Store) AwaitResume(ctx context.Context, waiting func(*fault.Halt)) erro
 			return err
 		}
 		state := ledger.State()
-		if state.Resumed || state.Halt == nil && (first || len(state.keys) > 0) {
+		if state.resumed || state.Halt == nil && (first || len(state.keys) > 0) {
 			return nil
 		}
 		if first {

@@ -9,8 +9,8 @@ import (
 	"github.com/pgsource/pgsource/internal/row"
 )
 
-// ErrMalformed is every failure of Decode. It says no more, as the bytes are rows.
-var ErrMalformed = errors.New("malformed replication message")
+// errMalformed is every failure of Decode. It says no more, as the bytes are rows.
+var errMalformed = errors.New("malformed replication message")
 
 // postgresEpoch is 2000-01-01 in Unix microseconds.
 const postgresEpoch = 946_684_800_000_000
@@ -24,7 +24,7 @@ func Decode(data []byte, m *Message) error {
 	case 'k':
 		m.Kind, m.LSN = Keepalive, LSN(c.uint64())
 		c.take(8) // server time
-		m.ReplyWanted = c.byte() != 0
+		m.replyWanted = c.byte() != 0
 	case 'w':
 		m.LSN = LSN(c.uint64())
 		c.take(16) // end of WAL, server time
@@ -34,7 +34,7 @@ func Decode(data []byte, m *Message) error {
 	}
 	if c.failed || len(c.rest) > 0 {
 		*m = Message{}
-		return ErrMalformed
+		return errMalformed
 	}
 	return nil
 }

@@ -18,7 +18,7 @@ const (
 )
 
 var samples = map[string]Message{
-	"k" + eight + "--------\x01":                                     {Kind: Keepalive, LSN: 1<<32 + 8, ReplyWanted: true},
+	"k" + eight + "--------\x01":                                     {Kind: Keepalive, LSN: 1<<32 + 8, replyWanted: true},
 	header + "B" + eight + strings.Repeat("\x00", 8) + oid:           {Kind: Begin, LSN: 1<<32 + 8, XID: 16385, Time: time.Date(2000, 1, 1, 0, 0, 0, 0, time.UTC).Local()},
 	header + "C" + "\x00--------" + eight + "--------":               {Kind: Commit, LSN: 1<<32 + 8},
 	header + "I" + oid + "N" + tuple:                                 {Kind: Insert, LSN: 5, Table: 16385, New: row.Packed(tuple)},
@@ -39,11 +39,11 @@ func TestDecodeTakesWholeMessagesOnly(t *testing.T) {
 			t.Errorf("%q: got %+v, %v", data, got, err)
 		}
 		for n := range len(data) {
-			if err := Decode([]byte(data[:n]), &got); !errors.Is(err, ErrMalformed) {
+			if err := Decode([]byte(data[:n]), &got); !errors.Is(err, errMalformed) {
 				t.Errorf("%q: %v", data[:n], err)
 			}
 		}
-		if err := Decode([]byte(data+"x"), &got); !errors.Is(err, ErrMalformed) {
+		if err := Decode([]byte(data+"x"), &got); !errors.Is(err, errMalformed) {
 			t.Errorf("%q with a byte more: %v", data, err)
 		}
 	}
@@ -57,7 +57,7 @@ func FuzzDecode(f *testing.F) {
 	f.Add([]byte(header + "I" + oid + "N\x00\x01t\xff\xff\xff\xff"))
 	f.Fuzz(func(t *testing.T, data []byte) {
 		var m Message
-		if err := Decode(data, &m); err != nil && err.Error() != ErrMalformed.Error() {
+		if err := Decode(data, &m); err != nil && err.Error() != errMalformed.Error() {
 			t.Fatal(err)
 		}
 		for _, packed := range []row.Packed{m.Old, m.New} {

@@ -28,8 +28,8 @@ type Message struct {
 	Kind Kind
 	// OldIsKey says that Old holds the replica identity's columns alone.
 	OldIsKey bool
-	// ReplyWanted is set on a Keepalive that asks for our status.
-	ReplyWanted bool
+	// replyWanted is set on a Keepalive that asks for our status.
+	replyWanted bool
 	// XID is set on a Begin.
 	XID uint32
 	// Table is the OID that an Insert, Update or Delete is on.

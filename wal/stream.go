@@ -123,7 +123,7 @@ func (s *Stream) Receive() ([]Message, error) {
 			if err := Decode(s.arena.Clone(message.Data), m); err != nil {
 				return batch, fault.New(fault.StreamFailed, "%v", err).Fix("restart pgsource; if this repeats, report it as a bug")
 			}
-			if m.ReplyWanted {
+			if m.replyWanted {
 				s.reportSoon()
 			}
 			if size += len(message.Data); buffered == 0 || size >= batchBytes || len(batch) == batchMessages {
