@@ -29,7 +29,7 @@ $(GOLANGCI_LINT):
 # The failover tests use 18 if the machine's PostgreSQL is older than 17.
 test:
 	@scripts/setup test
-	@scripts/install-postgres 18
+	@test -x /usr/lib/postgresql/17/bin/initdb || scripts/install-postgres 18
 	$(GO_TEST) -timeout=30m ./...
 
 test-matrix:

@@ -136,6 +136,12 @@ func (d *decoder) checkTokens(tokens hclsyntax.Tokens) {
 				d.fail(t.Range, "The number is out of range", "Write a smaller one, or put double quotes around text.")
 				return
 			}
+		case hclsyntax.TokenComment:
+			// An editor shows what follows as a line of its own, but HCL takes it for comment.
+			if strings.Contains(strings.ReplaceAll(strings.TrimSpace(string(t.Bytes)), "\r\n", ""), "\r") {
+				d.fail(t.Range, "A comment ends in a carriage return alone", "End lines with LF or CRLF.")
+				return
+			}
 		case hclsyntax.TokenInvalid:
 			if r, _ := utf8.DecodeRune(t.Bytes); invisible(r) {
 				d.fail(t.Range, fmt.Sprintf("Invisible character %U", r), "Use plain spaces, and end lines with LF or CRLF.")

@@ -171,7 +171,7 @@ func TestSecretsAreReadAgainAndNeverPrinted(t *testing.T) {
 func TestFilesAsSaved(t *testing.T) {
 	for name, text := range map[string]string{
 		"byte order mark":  "\ufeff" + minimal,
-		"CRLF":             strings.ReplaceAll(minimal, "\n", "\r\n"),
+		"CRLF":             strings.ReplaceAll("# one\n/* two\nthree */\n"+minimal, "\n", "\r\n"),
 		"tabs":             strings.ReplaceAll(minimal, "  ", "\t"),
 		"no final newline": strings.TrimSpace(minimal),
 	} {
@@ -186,6 +186,7 @@ func TestRefusedFiles(t *testing.T) {
 		"empty":         {"", "Missing kafka block"},
 		"Latin-1":       {strings.Replace(minimal, "é", "\xe9", 1), ":8: The file is not UTF-8"},
 		"UTF-16":        {"k\x00a\x00", "not UTF-8"},
+		"CR":            {"# shop\r" + strings.ReplaceAll(minimal, "\n", "\r"), ":1: A comment ends in a carriage return alone"},
 		"no-break":      {strings.Replace(minimal, "url =", "url\u00a0=", 1), ":6: Invisible character U+00A0"},
 		"curly quotes":  {strings.Replace(minimal, `"host=db"`, "“host=db”", 1), "Curly quotes"},
 		"single quotes": {strings.Replace(minimal, `"host=db"`, "'host=db'", 1), "Single quotes"},
