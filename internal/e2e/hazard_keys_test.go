@@ -9,15 +9,19 @@ import (
 	"github.com/pgsource/pgsource/internal/harness"
 )
 
-// keyTypes are off the search_path, as extensions often are.
+// keyTypes are off the search_path, as extensions often are. Some builds lack ICU.
 const keyTypes = `CREATE SCHEMA ext; GRANT USAGE ON SCHEMA ext TO PUBLIC;
 	CREATE EXTENSION citext SCHEMA ext; CREATE EXTENSION ltree SCHEMA ext; CREATE EXTENSION hstore SCHEMA ext;
 	CREATE EXTENSION cube SCHEMA ext; CREATE EXTENSION isn SCHEMA ext;
 	CREATE TYPE ext.mood AS ENUM ('z', 'a', 'm'); CREATE TYPE ext.pair AS (x int, y text);
 	CREATE DOMAIN ext.mood_domain AS ext.mood; CREATE DOMAIN ext.email AS ext.citext; CREATE DOMAIN ext.work_email AS ext.email;
 	CREATE DOMAIN ext.code AS char(4); CREATE DOMAIN ext.flags AS bit(3); CREATE DOMAIN ext.ints AS int[]; CREATE DOMAIN ext.pair_domain AS ext.pair;
-	CREATE COLLATION ext."odd ""one" (provider = icu, locale = 'de-u-kn-true');
-	CREATE COLLATION ext.caseless (provider = icu, locale = 'und-u-ks-level2', deterministic = false);
+	DO $$ BEGIN
+		CREATE COLLATION ext."odd ""one" (provider = icu, locale = 'de-u-kn-true');
+		CREATE COLLATION ext.caseless (provider = icu, locale = 'und-u-ks-level2', deterministic = false);
+	EXCEPTION WHEN feature_not_supported THEN
+		CREATE COLLATION ext."odd ""one" FROM "POSIX"; CREATE COLLATION ext.caseless FROM "POSIX";
+	END $$;
 	CREATE FUNCTION ext.compare(a int, b int) RETURNS int LANGUAGE sql IMMUTABLE AS 'SELECT btint4cmp(b, a)';
 	CREATE OPERATOR ext.< (LEFTARG = int, RIGHTARG = int, FUNCTION = int4gt); CREATE OPERATOR ext.<= (LEFTARG = int, RIGHTARG = int, FUNCTION = int4ge);
 	CREATE OPERATOR ext.> (LEFTARG = int, RIGHTARG = int, FUNCTION = int4lt); CREATE OPERATOR ext.>= (LEFTARG = int, RIGHTARG = int, FUNCTION = int4le);
