@@ -49,7 +49,7 @@ func (c *checker) checkBrokers(ctx context.Context) {
 func (c *checker) checkStored() {
 	c.fail(c.stored.Invalid)
 	if halt := c.stored.Halt; halt != nil {
-		c.warn(halt.Remedy, "the last run halted with %v", halt)
+		c.warn(halt.Remedy, "unless it has been mended since, the last run's halt still stands: %v", halt)
 	}
 	if c.stored.Control.Paused {
 		c.warn("run `pgsource resume`", "the connector is paused, and its slot retains WAL")

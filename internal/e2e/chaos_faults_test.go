@@ -13,7 +13,7 @@ type chaosFault struct {
 }
 
 var chaosFaults = []chaosFault{
-	{name: "kill pgsource", weight: 62, strike: func(c *chaos) {
+	{name: "kill pgsource", weight: 54, strike: func(c *chaos) {
 		c.connector.Kill()
 		c.connector = c.Start()
 	}},
@@ -73,13 +73,13 @@ var chaosFaults = []chaosFault{
 		c.linger(4 * time.Second)
 		broker.Thaw()
 	}},
-	{name: "kill a broker", weight: 1, strike: func(c *chaos) {
+	{name: "kill a broker", weight: 6, strike: func(c *chaos) {
 		broker := c.leader()
 		broker.Kill()
 		c.Must(broker.Start())
 		c.awaitReplicas()
 	}},
-	{name: "lose a leader until another is elected", weight: 1, longOnly: true, strike: func(c *chaos) {
+	{name: "lose a leader until another is elected", weight: 4, longOnly: true, strike: func(c *chaos) {
 		broker := c.leader()
 		broker.Kill()
 		c.awaitRecovery()

@@ -128,11 +128,7 @@ func (c *chaos) schedule() []chaosFault {
 // run lets the connector recover from half of the faults, so that the next
 // finds it at work. The others are followed by a fault during recovery.
 func (c *chaos) run(t *testing.T, schedule []chaosFault) {
-	type tally struct {
-		count   int
-		longest time.Duration
-	}
-	tallies := map[string]tally{}
+	tallies := map[string]int{}
 	began := time.Now()
 	for i, fault := range schedule {
 		if deadline, ok := t.Deadline(); ok && time.Until(deadline) < harness.Patience {
@@ -142,18 +138,17 @@ func (c *chaos) run(t *testing.T, schedule []chaosFault) {
 		}
 		t.Logf("%4d at %4.0fs: %s", i+1, time.Since(began).Seconds(), fault.name)
 		fault.strike(c)
-		var recovery time.Duration
 		if c.random.IntN(2) == 0 {
-			recovery = c.awaitRecovery()
+			c.awaitRecovery()
 		}
 		c.linger(300 * time.Millisecond)
 		c.expectRunning(c.connector)
-		tallies[fault.name] = tally{tallies[fault.name].count + 1, max(tallies[fault.name].longest, recovery)}
+		tallies[fault.name]++
 	}
 	c.awaitRecovery()
 	t.Logf("%d faults in %.0fs, seed %d", len(schedule), time.Since(began).Seconds(), *chaosSeed)
 	for _, name := range slices.Sorted(maps.Keys(tallies)) {
-		t.Logf("%4d  %-45s longest recovery %.1fs", tallies[name].count, name, tallies[name].longest.Seconds())
+		t.Logf("%4d  %s", tallies[name], name)
 	}
 }
 
@@ -163,11 +158,9 @@ func (c *chaos) linger(atMost time.Duration) {
 }
 
 // awaitRecovery waits until a change made now is durable in Kafka.
-func (c *chaos) awaitRecovery() time.Duration {
-	began := time.Now()
+func (c *chaos) awaitRecovery() {
 	before := harness.Query[string](c.Env, `INSERT INTO journal VALUES (0) RETURNING pg_current_wal_insert_lsn()::text`)
 	c.AwaitSQL(`SELECT confirmed_flush_lsn > $1::pg_lsn FROM pg_replication_slots`, before)
-	return time.Since(began)
 }
 
 func (c *chaos) expectRunning(p *harness.Process) {
