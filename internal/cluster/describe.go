@@ -38,19 +38,23 @@ func Describe(ctx context.Context, client *kgo.Client, file *config.File) (*Grou
 	group := &Group{Name: file.Cluster.Group, Workers: []Member{}, MayJoin: true}
 	req := kmsg.NewPtrDescribeGroupsRequest()
 	req.Groups, req.IncludeAuthorizedOperations = []string{group.Name}, true
-	resp, err := req.RequestWith(ctx, client)
-	if err == nil && len(resp.Groups) != 1 {
-		err = errors.New("the broker described no group")
-	}
-	if err == nil {
-		err = kerr.ErrorForCode(resp.Groups[0].ErrorCode)
-	}
+	var found kmsg.DescribeGroupsResponseGroup
+	err := kafka.AwaitCoordinator(ctx, client, kafka.GroupLog, func(ctx context.Context) error {
+		resp, err := req.RequestWith(ctx, client)
+		if err != nil {
+			return err
+		}
+		if len(resp.Groups) != 1 {
+			return errors.New("the broker described no group")
+		}
+		found = resp.Groups[0]
+		return kerr.ErrorForCode(found.ErrorCode)
+	})
 	if errors.Is(err, kerr.GroupIDNotFound) {
 		return group, nil
 	} else if err != nil {
 		return nil, kafka.Classify(fmt.Errorf("describe group %s: %w", group.Name, err))
 	}
-	found := resp.Groups[0]
 	// The sign bit says that the broker does not tell.
 	group.MayJoin = found.AuthorizedOperations < 0 || found.AuthorizedOperations&(1<<kmsg.ACLOperationRead) != 0
 	if len(found.Members) > 0 && (found.ProtocolType != protocolType || found.Protocol != "" && found.Protocol != protocolName(file.Kafka.OffsetsTopic)) {

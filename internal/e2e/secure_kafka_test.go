@@ -139,9 +139,51 @@ func TestSecureKafka(t *testing.T) {
 	})
 }
 
+// acl is one operation in the table of docs/setup.md.
+type acl struct{ resource, operation string }
+
+func (a acl) grant(e *harness.Env) {
+	var operation kadm.ACLOperation
+	e.Must(operation.UnmarshalText([]byte(a.operation)))
+	grant := kadm.NewACLs().Allow("User:limited").AllowHosts("*").Operations(operation).ResourcePatternType(kadm.ACLPatternLiteral)
+	switch a.resource {
+	case "Data topics":
+		grant.Topics(e.Name + ".").ResourcePatternType(kadm.ACLPatternPrefixed)
+	case "Offsets topic":
+		grant.Topics(e.OffsetsTopic())
+	case "Group":
+		grant.Groups(e.Name)
+	default:
+		grant.TransactionalIDs(e.OffsetsTopic() + "." + e.Name)
+	}
+	admin := kadm.NewClient(e.Client(kgo.ClientID("test")))
+	_, err := admin.CreateACLs(e.T.Context(), grant)
+	e.Must(err)
+	e.Await("the ACL", func() bool {
+		found, err := admin.DescribeACLs(e.T.Context(), grant)
+		return err == nil && len(found[0].Described) > 0
+	})
+}
+
+// testOptionalACLs adds those that only verify and workers need.
+func testOptionalACLs(t *testing.T, e *harness.Env) {
+	says(t, e.Run(0, "check").Stdout(), "deny Read", "cannot be verified")
+	acl{"Data topics", "Read"}.grant(e)
+	e.Run(0, "verify")
+
+	e.Config.File = e.HCL() + fmt.Sprintf("\ncluster { group = %q }\n", e.Name)
+	says(t, e.Run(1, "check").Stdout(), "access_denied", "Read on", "group")
+	e.Start().Halts("access_denied", "Read on the group")
+	acl{"Group", "Read"}.grant(e)
+	e.Run(0, "check")
+	worker := e.Start()
+	e.Exec("INSERT INTO items SELECT max(id) + 1 FROM items")
+	e.AwaitConverged("items")
+	worker.Stop()
+}
+
 // testLeastACLs grants what the table in docs/setup.md names, and then all but each in turn.
 func testLeastACLs(t *testing.T, k *secureKafka) {
-	type acl struct{ resource, operation string }
 	var all []acl
 	for line := range strings.Lines(k.env(t, "LOGIN", "").RepoFile("docs/setup.md")) {
 		cells := strings.Split(line, " | ")
@@ -158,32 +200,14 @@ func testLeastACLs(t *testing.T, k *secureKafka) {
 		t.Run(cmp.Or(strings.TrimSpace(withheld.resource+" "+withheld.operation), "nothing")+" withheld", func(t *testing.T) {
 			t.Parallel()
 			e := k.env(t, "LOGIN", login("PLAIN", "limited"))
-			admin := kadm.NewClient(e.Client(kgo.ClientID("test")))
 			for _, a := range all {
-				if a == withheld {
-					continue
+				if a != withheld {
+					a.grant(e)
 				}
-				var operation kadm.ACLOperation
-				e.Must(operation.UnmarshalText([]byte(a.operation)))
-				grant := kadm.NewACLs().Allow("User:limited").AllowHosts("*").Operations(operation).ResourcePatternType(kadm.ACLPatternLiteral)
-				switch a.resource {
-				case "Data topics":
-					grant.Topics(e.Name + ".").ResourcePatternType(kadm.ACLPatternPrefixed)
-				case "Offsets topic":
-					grant.Topics(e.OffsetsTopic())
-				default:
-					grant.TransactionalIDs(e.OffsetsTopic() + "." + e.Name)
-				}
-				_, err := admin.CreateACLs(t.Context(), grant)
-				e.Must(err)
-				e.Await("the ACL", func() bool {
-					found, err := admin.DescribeACLs(t.Context(), grant)
-					return err == nil && len(found[0].Described) > 0
-				})
 			}
 			if withheld == (acl{}) {
 				delivers(t, e)
-				says(t, e.Run(0, "check").Stdout(), "deny Read", "cannot be verified")
+				testOptionalACLs(t, e)
 				e.Run(0, "backfill", "public.items")
 				e.Run(0, "status")
 				e.Run(0, "teardown", "--yes")

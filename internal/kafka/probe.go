@@ -65,7 +65,7 @@ func Denials(ctx context.Context, cl *kgo.Client, topics []string, operations ..
 func CanTransact(ctx context.Context, cl *kgo.Client, txnID string) error {
 	req := kmsg.NewPtrEndTxnRequest()
 	req.TransactionalID, req.ProducerID = txnID, math.MaxInt64
-	return failed(withCoordinator(ctx, cl, func(ctx context.Context) error {
+	return failed(AwaitCoordinator(ctx, cl, transactionLog, func(ctx context.Context) error {
 		resp, err := req.RequestWith(ctx, cl)
 		if err == nil {
 			err = kerr.ErrorForCode(resp.ErrorCode)

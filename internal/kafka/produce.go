@@ -12,7 +12,6 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/pgsource/pgsource/config"
-	"github.com/pgsource/pgsource/internal/pause"
 )
 
 const (
@@ -95,7 +94,7 @@ func Fence(ctx context.Context, cfg config.Kafka, txnID string, maxBytes func(to
 	if err != nil {
 		return nil, err
 	}
-	err = withCoordinator(ctx, cl, func(ctx context.Context) error {
+	err = AwaitCoordinator(ctx, cl, transactionLog, func(ctx context.Context) error {
 		id, _, err := cl.ProducerID(ctx)
 		if err == nil && id < 0 {
 			return kerr.UnsupportedVersion
@@ -107,24 +106,6 @@ func Fence(ctx context.Context, cfg config.Kafka, txnID string, maxBytes func(to
 		return nil, failed(err, "take over transactional id %s", txnID)
 	}
 	return &Producer{cl: cl}, nil
-}
-
-// withCoordinator outwaits a transaction coordinator that is being created or is loading.
-func withCoordinator(ctx context.Context, cl *kgo.Client, ask func(context.Context) error) error {
-	ctx, cancel := context.WithTimeout(ctx, patience)
-	defer cancel()
-	if err := reach(ctx, cl); err != nil {
-		return err
-	}
-	for start := time.Now(); ; {
-		err := ask(ctx)
-		if !kerr.IsRetriable(err) {
-			return err
-		}
-		if time.Since(start) > patience/2 || !pause.For(ctx, 100*time.Millisecond) {
-			return fmt.Errorf("%w (it stays so while there are fewer brokers than transaction.state.log.replication.factor)", err)
-		}
-	}
 }
 
 // Commit writes the records in one transaction. After an error they may or may
