@@ -146,7 +146,7 @@ func (e *epoch) connectReplication(ctx context.Context) (*pgx.Conn, error) {
 // provide makes sure that there is a sound slot and a publication, in that order of
 // checking and the other of creating. Neither is ever made again in silence.
 func (e *epoch) provide(ctx context.Context, conn, replication *pgx.Conn, slot *wal.Slot) error {
-	publication, err := wal.ReadPublication(ctx, conn, e.config.Postgres.Publication)
+	publication, err := wal.ReadPublication(ctx, conn, e.config)
 	if err != nil || publication != nil && slot != nil && slot.Usable && !slot.Lost {
 		return err
 	}

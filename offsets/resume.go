@@ -17,18 +17,30 @@ type Server struct {
 	Slot *wal.Slot
 }
 
+// ResumeRemedy is that of the halts that ResumeProblem finds in the server's history.
+// It tells a stored one, which can be checked again, from one that the stream has raised.
+const ResumeRemedy = "check postgres.url and postgres.slot; if they are right, changes are missing from the topics: run `pgsource recover`"
+
 // ResumeProblem returns the halt for a server that cannot give every change after
 // p, or nil. With no position, any sound slot will do, and so will none.
 func (p *Position) ResumeProblem(server Server, c config.Postgres) *fault.Halt {
+	halt := p.resumeProblem(server, c)
+	if halt != nil && halt.Reason != fault.SourceUnsuitable {
+		halt.Remedy = ResumeRemedy
+	}
+	return halt
+}
+
+func (p *Position) resumeProblem(server Server, c config.Postgres) *fault.Halt {
+	if halt := p.OtherSource(server.Source); halt != nil {
+		return halt
+	}
 	slot := server.Slot
 	var fork wal.LSN // where the server's history leaves that of p, if it does
 	if p != nil && c.Failover {
 		fork = server.Forks[p.Source.Timeline]
 	}
 	switch {
-	case p != nil && (p.Source.System != server.Source.System || p.Source.Database != server.Source.Database):
-		return SourceChanged("the offsets are of database %q in cluster %s, but this is %q in %s",
-			p.Source.Database, p.Source.System, server.Source.Database, server.Source.System)
 	case p != nil && p.Source.Timeline != server.Source.Timeline && fork == 0:
 		return SourceChanged("the offsets are of timeline %d, but the server is on %d", p.Source.Timeline, server.Source.Timeline)
 	case fork != 0 && p.reach() > fork:
@@ -48,6 +60,14 @@ func (p *Position) ResumeProblem(server Server, c config.Postgres) *fault.Halt {
 		return wal.SlotLost("slot %q is at %s, ahead of the offsets at %s", c.Slot, slot.Confirmed, p.LSN)
 	}
 	return nil
+}
+
+// OtherSource returns the halt for another cluster or database than p's, or nil.
+func (p *Position) OtherSource(s wal.Source) *fault.Halt {
+	if p == nil || p.Source.System == s.System && p.Source.Database == s.Database {
+		return nil
+	}
+	return SourceChanged("the offsets are of database %q in cluster %s, but this is %q in %s", p.Source.Database, p.Source.System, s.Database, s.System)
 }
 
 // reach is the end of the WAL that the delivered records depend on.

@@ -13,15 +13,15 @@ import (
 	"github.com/pgsource/pgsource/internal/fault"
 )
 
-// ownerComment marks a publication that pgsource created. It must never change.
-const ownerComment = "managed by pgsource"
+// ownerComment marks a publication that a connector created. It must never change.
+func ownerComment(c *config.Connector) string { return "managed by pgsource connector " + c.Name }
 
 // Publication is a publication as the server reports it.
 type Publication struct {
 	OID uint32
 	// Version changes with each change of the options, but not of the members.
 	Version string
-	// Ours says that pgsource created it, and so may alter it.
+	// Ours says that this connector created it, and so may alter it.
 	Ours bool
 	// Complete says that it publishes inserts, updates and deletes.
 	Complete bool
@@ -34,14 +34,15 @@ type Publication struct {
 	Generated bool
 }
 
-// ReadPublication returns the publication, or nil if there is none.
-func ReadPublication(ctx context.Context, conn *pgx.Conn, name string) (*Publication, error) {
+// ReadPublication returns the connector's publication, or nil if there is none.
+func ReadPublication(ctx context.Context, conn *pgx.Conn, c *config.Connector) (*Publication, error) {
+	name := c.Postgres.Publication
 	var p Publication
 	err := conn.QueryRow(ctx, `
 		SELECT oid, concat(oid, '.', xmin), obj_description(oid, 'pg_publication') IS NOT DISTINCT FROM $2,
 			pubinsert AND pubupdate AND pubdelete, pubtruncate, puballtables, pubviaroot,
 			to_jsonb(p) ->> 'pubgencols' IS NOT DISTINCT FROM 's'
-		FROM pg_publication p WHERE pubname = $1`, name, ownerComment).
+		FROM pg_publication p WHERE pubname = $1`, name, ownerComment(c)).
 		Scan(&p.OID, &p.Version, &p.Ours, &p.Complete, &p.Truncates, &p.AllTables, &p.ViaRoot, &p.Generated)
 	if errors.Is(err, pgx.ErrNoRows) {
 		return nil, nil
@@ -55,13 +56,14 @@ func ReadPublication(ctx context.Context, conn *pgx.Conn, name string) (*Publica
 // CreatePublication creates an empty publication of ours. With generated, which
 // needs PostgreSQL 18, it publishes stored generated columns: that version fails
 // updates of a table whose replica identity has an unpublished one.
-func CreatePublication(ctx context.Context, conn *pgx.Conn, name string, generated bool) error {
-	options := "publish_via_partition_root = true"
+func CreatePublication(ctx context.Context, conn *pgx.Conn, c *config.Connector, generated bool) error {
+	name, options := c.Postgres.Publication, "publish_via_partition_root = true"
 	if generated {
 		options += ", publish_generated_columns = stored"
 	}
 	quoted := pgx.Identifier{name}.Sanitize()
-	_, err := conn.Exec(ctx, fmt.Sprintf("CREATE PUBLICATION %s WITH (%s); COMMENT ON PUBLICATION %[1]s IS '%[3]s'", quoted, options, ownerComment))
+	comment := strings.ReplaceAll(ownerComment(c), "'", "''")
+	_, err := conn.Exec(ctx, fmt.Sprintf("CREATE PUBLICATION %s WITH (%s); COMMENT ON PUBLICATION %[1]s IS '%[3]s'", quoted, options, comment))
 	return publicationError(err, "create", name)
 }
 

@@ -18,7 +18,7 @@ func teardownCommand(a *app) *cobra.Command {
 		Use:   "teardown",
 		Short: "Remove a connector's slot, publication and offsets",
 		Long: `Show what a connector has left on the servers, and with --yes remove it: the slot,
-the publication if pgsource created it, and the stored offsets. Data topics stay.
+the publication if it created one, and the stored offsets. Data topics stay.
 It refuses while the connector runs. A later run starts over with a backfill.`,
 		Example: `  pgsource teardown
   pgsource teardown --connector shop --yes`,

@@ -51,7 +51,7 @@ func (found *Catalog) read(ctx context.Context, conn *pgx.Conn, c *config.Connec
 	if err != nil {
 		return fmt.Errorf("read catalog: %w", err)
 	}
-	if found.Publication, err = wal.ReadPublication(ctx, conn, c.Postgres.Publication); err != nil {
+	if found.Publication, err = wal.ReadPublication(ctx, conn, c); err != nil {
 		return err
 	}
 	p := policy{config: c, major: found.major, publication: wal.Publication{Ours: true, ViaRoot: true, Generated: found.major >= 18}}
@@ -143,7 +143,7 @@ func Prepare(ctx context.Context, conn *pgx.Conn, c *config.Connector, offsetsTo
 		return problem
 	}
 	if found.Publication == nil {
-		if err := wal.CreatePublication(ctx, conn, c.Postgres.Publication, found.major >= 18); err != nil {
+		if err := wal.CreatePublication(ctx, conn, c, found.major >= 18); err != nil {
 			return err
 		}
 	}

@@ -277,6 +277,27 @@ func TestTeardown(t *testing.T) {
 	expect(1)
 }
 
+func TestTeardownLeavesWhatIsAnothers(t *testing.T) {
+	t.Parallel()
+	e, elsewhere := harness.New(t), harness.NewPrivate(t)
+	e.Exec(oneItem + "; CREATE TABLE other (id int PRIMARY KEY)")
+	e.Drain()
+	guest := e.Name + "_guest"
+	e.Config.Top = fmt.Sprintf("connector %q {\npostgres {\nurl = %q\npublication = %q\n}\ntables = [\"public.other\"]\n}", guest, e.DB.URL, e.Slot())
+	e.Run(0, "run", "--drain", "--connector", guest)
+	e.Run(0, "teardown", "--yes", "--connector", guest)
+	if n := harness.Query[int](e, "SELECT count(*) FROM pg_publication_tables"); n != 2 {
+		t.Fatalf("the guest has left %d of 2 tables published", n)
+	}
+
+	// On the wrong server no slot shows that the connector runs.
+	e.Config.Top, e.Config.URL = "", elsewhere.DB.URL
+	e.Run(1, "teardown", "--yes").Halts("source_changed", "postgres.url")
+	e.Config.URL = e.DB.URL
+	e.Drain()
+	expectOps(e, "items", "r")
+}
+
 func TestSeveralConnectors(t *testing.T) {
 	t.Parallel()
 	e := harness.New(t)

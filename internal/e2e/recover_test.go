@@ -189,6 +189,20 @@ func overwriteOffsets(e *harness.Env, key string) {
 	e.Must(e.Client().ProduceSync(e.T.Context(), &kgo.Record{Topic: e.OffsetsTopic(), Key: []byte(e.Name + "/" + key), Value: []byte("{")}).FirstErr())
 }
 
+func TestRecoverKeepsTheSlotOnceTheFileIsCorrected(t *testing.T) {
+	t.Parallel()
+	e := harness.New(t)
+	e.Exec(oneItem)
+	e.Drain()
+	e.Exec("INSERT INTO items VALUES (2)")
+	e.Config.Postgres = `slot = "misspelt"`
+	e.DrainHalts("slot_lost", "postgres.slot")
+	e.Config.Postgres = ""
+	recovers(e, "false [] []")
+	e.Drain()
+	expectOps(e, "items", "rc")
+}
+
 func TestRecoverOnAnotherDatabase(t *testing.T) {
 	t.Parallel()
 	e, restored := harness.New(t), harness.New(t)

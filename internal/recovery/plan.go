@@ -111,7 +111,7 @@ func (f facts) gap(c *config.Connector) *fault.Halt {
 	// Only the stream can tell of the rest. Such a halt names this command.
 	halt := f.state.Halt
 	mendedInPlace := []fault.Reason{fault.PartitionsChanged, fault.SnapshotProgressInvalid, fault.OffsetsInvalid}
-	if halt != nil && strings.Contains(halt.Remedy, "pgsource recover") && !slices.Contains(mendedInPlace, halt.Reason) {
+	if halt != nil && halt.Remedy != offsets.ResumeRemedy && strings.Contains(halt.Remedy, "pgsource recover") && !slices.Contains(mendedInPlace, halt.Reason) {
 		return halt
 	}
 	return nil

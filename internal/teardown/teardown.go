@@ -52,6 +52,9 @@ func Run(ctx context.Context, cfg config.Kafka, c *config.Connector, remove bool
 	if err != nil {
 		return plan, err
 	}
+	if err := checkServer(ctx, conn, c, state.Position); err != nil {
+		return plan, err
+	}
 	if plan.OffsetRecords = len(store.Erase(state)); !remove {
 		return plan, nil
 	}
@@ -86,11 +89,37 @@ func inspect(ctx context.Context, conn *pgx.Conn, c *config.Connector) (plan Pla
 	default:
 		plan.Slot = c.Postgres.Slot
 	}
-	publication, err := wal.ReadPublication(ctx, conn, c.Postgres.Publication)
+	publication, err := wal.ReadPublication(ctx, conn, c)
 	if publication != nil && publication.Ours && !c.Postgres.ReadOnly {
 		plan.Publication = c.Postgres.Publication
 	}
 	return plan, err
+}
+
+// checkServer refuses a server that cannot show whether the connector runs.
+func checkServer(ctx context.Context, conn *pgx.Conn, c *config.Connector, stored *offsets.Position) error {
+	if stored == nil {
+		return nil
+	}
+	var standby bool
+	if err := conn.QueryRow(ctx, "SELECT pg_is_in_recovery()").Scan(&standby); err != nil {
+		return fmt.Errorf("read server settings: %w", err)
+	} else if standby {
+		return errors.New("the server is a standby: point postgres.url at the primary")
+	}
+	replication, err := pg.ConnectReplication(ctx, c)
+	if err != nil {
+		return err
+	}
+	defer pg.Close(replication)
+	source, err := wal.Identify(ctx, replication)
+	if err != nil {
+		return err
+	}
+	if halt := stored.OtherSource(source); halt != nil {
+		return halt.Fix("correct postgres.url; if that source is gone for good, run `pgsource recover --yes` first")
+	}
+	return nil
 }
 
 // settledSlot gives the walsender of a connector that has just stopped time to end.
