@@ -56,11 +56,12 @@ func (c *Connector) Drain(ctx context.Context) error { return c.run(ctx, true) }
 
 func (c *Connector) run(ctx context.Context, drain bool) error {
 	c.status.enter(Starting, nil)
-	hasStreamed := false
+	hasWorked := false
 	for backoff := firstBackoff; ; backoff = min(2*backoff, maxBackoff) {
 		e := &epoch{Connector: c, drain: drain}
 		err := fault.Guard(func() error { return e.run(ctx) })
 		halt := fault.As(err)
+		hasWorked = hasWorked || e.delivered.Load()
 		switch {
 		case ctx.Err() != nil:
 			c.log.Info("stopped")
@@ -70,7 +71,7 @@ func (c *Connector) run(ctx context.Context, drain bool) error {
 			c.log.Info("drained")
 			c.status.enter(Stopped, nil)
 			return nil
-		case halt != nil && (halt.Reason != fault.AccessDenied || !hasStreamed):
+		case halt != nil && (halt.Reason != fault.AccessDenied || !hasWorked):
 			c.halt(ctx, e.store, halt)
 			return halt
 		case halt != nil: // credentials that once worked may be in the middle of a rotation
@@ -79,7 +80,7 @@ func (c *Connector) run(ctx context.Context, drain bool) error {
 			c.log.Warn("interrupted; retrying", "error", err.Error())
 		}
 		c.status.enter(Retrying, err)
-		if hasStreamed = hasStreamed || e.streamed; e.committed {
+		if hasWorked = hasWorked || e.streamed; e.committed {
 			backoff = firstBackoff
 		}
 		pause.For(ctx, backoff)

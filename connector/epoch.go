@@ -2,6 +2,7 @@ package connector
 
 import (
 	"context"
+	"errors"
 	"sync/atomic"
 	"time"
 
@@ -35,6 +36,8 @@ type epoch struct {
 
 	// streamFailed says that the stream has ended in a halt, which is on its way.
 	streamFailed atomic.Bool
+	// delivered says that a table's record has been committed, so access was complete.
+	delivered atomic.Bool
 	// How far the epoch came.
 	streamed, committed bool
 }
@@ -95,6 +98,9 @@ func (e *epoch) deliver(ctx context.Context, offsetsTopic kafka.Topic) error {
 	ledger, next, err := e.store.Read(ctx)
 	if err != nil {
 		return err
+	}
+	if next == nil {
+		return errors.New("a broker does not show the offsets topic yet")
 	}
 	state := ledger.State()
 	if err := e.resume(ctx, src, state); err != nil {

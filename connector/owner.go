@@ -65,14 +65,15 @@ func (c *Connector) AwaitResume(ctx context.Context) {
 	})
 }
 
-// retry repeats a step on the offsets topic until it succeeds or ctx ends.
+// retry repeats a step on the offsets topic until it succeeds or ctx ends. A refusal
+// is left for Run to meet and report, unless it has halted already.
 func (c *Connector) retry(ctx context.Context, step func(context.Context, *offsets.Store) error) {
 	for backoff := firstBackoff; ctx.Err() == nil; backoff = min(2*backoff, maxBackoff) {
 		store, err := offsets.NewStore(c.kafka, c.config.Name)
 		if err == nil {
 			err = step(ctx, store)
 		}
-		if err == nil || ctx.Err() != nil {
+		if err == nil || ctx.Err() != nil || fault.As(err) != nil && c.Status().Phase != Halted {
 			return
 		}
 		c.log.Warn("interrupted; retrying", "error", err.Error())

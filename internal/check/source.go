@@ -95,6 +95,10 @@ func (c *checker) checkSlot(ctx context.Context, conn *pgx.Conn, s server, flush
 			slot.Confirmed = min(slot.Confirmed, position.LSN)
 		}
 	}
+	if slot == nil && position == nil && c.connector.Backfill.Never {
+		c.warn("to take over a slot, give its name as postgres.slot",
+			"there is no slot %q and no backfill, so the topics will hold only what changes after the first run", c.connector.Postgres.Slot)
+	}
 	found.Flushed, found.Slot = flushed, slot
 	c.fail(position.ResumeProblem(found, c.connector.Postgres))
 }

@@ -149,6 +149,28 @@ func TestCheckOfABrokerWithoutTransactions(t *testing.T) {
 	p.AwaitLog("transaction.state.log.replication.factor")
 }
 
+func TestTooFewBrokersAreWaitedFor(t *testing.T) {
+	t.Parallel()
+	e := harness.NewOn(t, harness.Servers{Kafka: testenv.NewKafka(t, testenv.KafkaOptions{Properties: []string{"default.replication.factor=3"}})})
+	e.Exec(oneItem)
+	p := e.Start()
+	says(t, e.Run(1, "check").Stdout(), "default.replication.factor")
+	p.AwaitLog("interrupted; retrying")
+	says(t, p.Log(), "default.replication.factor")
+}
+
+func TestCheckWarnsOfATakeoverWithoutItsSlot(t *testing.T) {
+	t.Parallel()
+	e := harness.New(t)
+	e.Exec(oneItem)
+	e.Config.Connector = `backfill { mode = "never" }`
+	says(t, e.Run(0, "check").Stdout(), "there is no slot")
+	e.Drain()
+	if report := e.Run(0, "check").Stdout(); strings.Contains(report, "there is no slot") {
+		t.Errorf("with its slot:\n%s", report)
+	}
+}
+
 func TestCheckOfTheSchemaRegistry(t *testing.T) {
 	t.Parallel()
 	e := harness.New(t)

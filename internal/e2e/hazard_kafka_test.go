@@ -44,7 +44,15 @@ func TestHazardRecordTooLarge(t *testing.T) {
 	raise(10_000_000)
 	e.Drain()
 	expectOps(e, "items", "rrrccc")
-	e.Converged("items")
+
+	// A running connector takes up a higher limit too.
+	p := e.Start()
+	e.Exec(`INSERT INTO items VALUES (7)`)
+	e.AwaitConfirmed()
+	raise(12_000_000)
+	p.AwaitLog("was raised")
+	e.Exec(`INSERT INTO items VALUES (8, 0, repeat('x', 11000000))`)
+	e.AwaitConverged("items")
 }
 
 // The first process wakes up with changes that the second has delivered, and cannot

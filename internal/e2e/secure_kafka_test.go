@@ -165,13 +165,15 @@ func (a acl) grant(e *harness.Env) {
 	})
 }
 
+func joinGroup(e *harness.Env) { e.Config.Top = fmt.Sprintf("cluster { group = %q }", e.Name) }
+
 // testOptionalACLs adds those that only verify and workers need.
 func testOptionalACLs(t *testing.T, e *harness.Env) {
 	says(t, e.Run(0, "check").Stdout(), "deny Read", "cannot be verified")
 	acl{"Data topics", "Read"}.grant(e)
 	e.Run(0, "verify")
 
-	e.Config.File = e.HCL() + fmt.Sprintf("\ncluster { group = %q }\n", e.Name)
+	joinGroup(e)
 	says(t, e.Run(1, "check").Stdout(), "access_denied", "Read on", "group")
 	e.Start().Halts("access_denied", "Read on the group")
 	acl{"Group", "Read"}.grant(e)
@@ -215,6 +217,11 @@ func testLeastACLs(t *testing.T, k *secureKafka) {
 			}
 			says(t, e.DrainHalts().Log(), "access_denied", withheld.operation)
 			says(t, e.Run(1, "check").Stdout(), "access_denied", withheld.operation)
+			if withheld.resource == "Transactional id" { // a worker uses it before anything else
+				acl{"Group", "Read"}.grant(e)
+				joinGroup(e)
+				e.Start().AwaitLog("halted: access_denied")
+			}
 		})
 	}
 }

@@ -79,14 +79,16 @@ func TestRotatedPostgresPassword(t *testing.T) {
 	e.Config.File = strings.Replace(e.HCL(), "PASSWORD", `${file("password")}`, 1)
 	e.WriteFile("password", "first\n")
 	e.Drain()
-	e.Start()
+	p := e.Start()
 	e.AwaitStreaming()
 	e.Exec("INSERT INTO items VALUES (2)")
 	e.AwaitConverged("items")
 
-	e.WriteFile("password", "second\n")
+	// The file lags behind the server, and a backfill needs a new session.
 	e.Admin("ALTER ROLE " + role + " PASSWORD 'second'")
-	e.Admin("SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE usename = $1", role)
+	e.Exec("CREATE TABLE other (id int PRIMARY KEY)")
+	p.AwaitLog("access denied; retrying")
+	e.WriteFile("password", "second\n")
 	e.Exec("INSERT INTO items VALUES (3)")
 	e.AwaitConverged("items")
 }

@@ -179,7 +179,13 @@ func create(ctx context.Context, cl *kgo.Client, specs []TopicSpec, dryRun bool)
 		return failed(err, "create topics")
 	}
 	for _, t := range resp.Topics {
-		if err := explained(t.ErrorCode, t.ErrorMessage); err != nil && !errors.Is(err, kerr.TopicAlreadyExists) {
+		err := explained(t.ErrorCode, t.ErrorMessage)
+		// No halt: the other brokers of a new cluster may be about to start.
+		if errors.Is(err, kerr.InvalidReplicationFactor) &&
+			slices.ContainsFunc(specs, func(s TopicSpec) bool { return s.Name == t.Topic && s.ReplicationFactor < 0 }) {
+			return fmt.Errorf("create topic %s: there are fewer brokers than their default.replication.factor", t.Topic)
+		}
+		if err != nil && !errors.Is(err, kerr.TopicAlreadyExists) {
 			return failed(err, "create topic %s", t.Topic)
 		}
 	}

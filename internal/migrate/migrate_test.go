@@ -109,6 +109,14 @@ func TestUnreadableFiles(t *testing.T) {
 	}
 }
 
+func TestFailoverIsKept(t *testing.T) {
+	for lines, want := range map[string]bool{"": false, "slot.failover=false": false, "slot.failover=true": true} {
+		if got := connector(t, translate(lines)).Postgres.Failover; got != want {
+			t.Errorf("%q: failover is %v", lines, got)
+		}
+	}
+}
+
 func TestTableLists(t *testing.T) {
 	for lines, want := range map[string]string{
 		``:                                                  `["*.*"] []`,

@@ -3,6 +3,7 @@ package migrate
 import (
 	"cmp"
 	"regexp"
+	"strconv"
 	"strings"
 )
 
@@ -19,6 +20,9 @@ func (t *translator) postgres() {
 	} {
 		p := cmp.Or(t.connector.take(name.property), &property{Finding{Property: "the default " + name.property}, name.fallback})
 		t.set(inPostgres, name.attribute, t.expression(p), p)
+	}
+	if failover := t.connector.take("slot.failover"); failover != nil {
+		t.set(inPostgres, "failover", strconv.FormatBool(failover.enabled()), failover)
 	}
 	if plugin := t.connector.take("plugin.name"); !plugin.is("pgoutput") {
 		plugin = cmp.Or(plugin, &property{Finding: Finding{Property: "plugin.name"}}) // the default is decoderbufs

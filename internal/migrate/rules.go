@@ -45,7 +45,6 @@ var rules = []rule{
 	{"producer.* consumer.* admin.*", NotNeeded, "pgsource sets up its own Kafka clients", ""},
 
 	{"slot.drop.on.stop", Unsupported, "stopping Debezium would drop the slot; set it to false there first", "false"},
-	{"slot.failover", NotNeeded, "the slot keeps the setting that it has", ""},
 	{"provide.transaction.metadata", Unsupported, "no transaction topic is written, and `transaction` is null", "false"},
 	{"skip.messages.without.change", Unsupported, "every update is written", "false"},
 	{"message.prefix.exclude.list", NotNeeded, "logical messages are never written", ""},

@@ -173,7 +173,7 @@ func (s *Sequencer) contend() error {
 	name := b.table.stored.Name
 	if b.attempts++; b.attempts == maxTries {
 		return fault.New(fault.SnapshotTableContended, "%s has no key, and was updated, deleted from or truncated during each of %d attempts to read it", name, maxTries).
-			Fix(`give it a primary key, or set on_contention = "pause_stream" in a table block`)
+			Fix(`give it a primary key and REPLICA IDENTITY DEFAULT, or set on_contention = "pause_stream" in a table block`)
 	}
 	s.Log.Warn("table without a key changed while it was read: starting over", "table", name, "attempt", b.attempts+1)
 	s.dropJob()

@@ -52,7 +52,7 @@ func (s *Sequencer) serveBackfill(r offsets.Request) error {
 	for _, name := range r.Tables {
 		t := s.tables.byName[name]
 		if t == nil || t.stored.Idle {
-			s.Log.Warn("ignored a request for a table that is not carried", "action", r.Action)
+			s.Log.Warn("ignored a request for a table that is not delivered", "action", r.Action)
 			continue
 		}
 		s.Log.Info("request served", "action", r.Action, "table", name)

@@ -105,7 +105,7 @@ func (s *Sequencer) retire(t *table, problem *fault.Halt) {
 	next.Idle, next.Problem = true, problem
 	switch {
 	case problem != nil && (t.stored.Problem == nil || *t.stored.Problem != *problem):
-		s.Log.Error("table is not carried", "table", next.Name, "reason", problem.Reason, "detail", problem.Detail, "remedy", problem.Remedy)
+		s.Log.Error("table is not delivered", "table", next.Name, "reason", problem.Reason, "detail", problem.Detail, "remedy", problem.Remedy)
 	case !t.stored.Idle:
 		s.Log.Warn("table has left: its topic is no longer kept current", "table", next.Name)
 	}

@@ -131,7 +131,13 @@ func (s *Source) look(ctx context.Context, horizon snapshot.Snapshot) (*sequence
 		return nil, err
 	}
 	known := maps.Clone(*s.topics.Load())
-	maps.Copy(known, topics)
+	for name, topic := range topics {
+		// A producer keeps the limit that it first saw, so this takes a new epoch.
+		if was, ok := known[name]; ok && topic.MaxBytes > was.MaxBytes {
+			return nil, fmt.Errorf("max.message.bytes of topic %s was raised", name)
+		}
+		known[name] = topic
+	}
 	s.topics.Store(&known)
 	s.serial++
 	return &sequencer.Look{Catalog: found, Serial: s.serial, Horizon: horizon, Topics: topics}, nil
