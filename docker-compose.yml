@@ -55,7 +55,7 @@ services:
     build: .
     environment:
       DATABASE_URL: postgres://shop:shop@postgres/shop?sslmode=disable
-      KAFKA_BROKER: kafka:19092
+      KAFKA_BROKERS: kafka:19092
     volumes:
       - ./examples/pgsource.hcl:/etc/pgsource/pgsource.hcl:ro
       - /tmp # verify and repair spill here

@@ -2,7 +2,7 @@
 # `make demo` and docker-compose.yml run this file as it is.
 
 kafka {
-  brokers = [env("KAFKA_BROKER")]
+  brokers = [env("KAFKA_BROKERS")]
 }
 
 connector "shop" {

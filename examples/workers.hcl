@@ -1,7 +1,7 @@
 # The sample shop as two connectors, for the two workers of workers.yml.
 
 kafka {
-  brokers = [env("KAFKA_BROKER")]
+  brokers = [env("KAFKA_BROKERS")]
 }
 
 cluster {

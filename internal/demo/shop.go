@@ -93,7 +93,7 @@ func (s *shop) startTraffic(context.Context) error {
 // pgsource starts the binary, with its log and reports among the demo's own lines.
 func (s *shop) pgsource(args ...string) (*process.Process, error) {
 	cmd := exec.Command(s.binary, append(args, "--config", "examples/pgsource.hcl")...)
-	cmd.Env = []string{"DATABASE_URL=" + s.url(), "KAFKA_BROKER=" + s.broker()}
+	cmd.Env = []string{"DATABASE_URL=" + s.url(), "KAFKA_BROKERS=" + s.broker()}
 	cmd.Stdout, cmd.Stderr = os.Stdout, os.Stdout
 	return process.Start(cmd, syscall.SIGKILL)
 }
@@ -183,7 +183,7 @@ func (s *shop) stayUp(ctx context.Context) error {
 
 kcat -C -b %s -t %s -o end -u
 psql '%s'
-DATABASE_URL='%[3]s' KAFKA_BROKER=%[1]s %[4]s status --config examples/pgsource.hcl
+DATABASE_URL='%[3]s' KAFKA_BROKERS=%[1]s %[4]s status --config examples/pgsource.hcl
 
 `, s.broker(), ordersTopic, s.url(), s.binary)
 	if err := errors.Join(s.startTraffic(ctx), s.startConnector()); err != nil {

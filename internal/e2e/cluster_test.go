@@ -155,7 +155,7 @@ func TestClusterExample(t *testing.T) {
 	t.Parallel()
 	e := harness.New(t)
 	e.Config.File = e.RepoFile("examples/workers.hcl")
-	e.Environ = []string{"KAFKA_BROKER=" + e.Kafka.Brokers[0], "DATABASE_URL=" + e.DB.URL}
+	e.Environ = []string{"KAFKA_BROKERS=" + e.Kafka.Brokers[0], "DATABASE_URL=" + e.DB.URL}
 	e.Exec("CREATE TABLE orders (id int PRIMARY KEY); CREATE TABLE page_views (id int PRIMARY KEY)")
 	report := e.Run(0, "check").Stdout()
 	says(t, report, "shop: ready", "views: ready", "shop.public.orders")

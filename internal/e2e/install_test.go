@@ -33,7 +33,7 @@ func TestEachWayToInstallRunsTheMainJob(t *testing.T) {
 			VERSION=v9.8.7 "$REPO/scripts/dist" dist "$PLATFORM"
 			(cd dist && shasum -a 256 -c ./*checksums.txt)
 			tar -xzf dist/*.tar.gz
-			ls pgsource_v9.8.7_*/{pgsource.hcl,pgsource.service,completions/pgsource.{bash,zsh,fish}}
+			ls pgsource_v9.8.7_*/{examples/pgsource.{hcl,service},completions/pgsource.{bash,zsh,fish}}
 			pgsource_v9.8.7_*/pgsource version
 			pgsource_v9.8.7_*/pgsource run --drain`, "pgsource v9.8.7 "},
 		"go install": {`
