@@ -56,12 +56,13 @@ func (c *Connector) Drain(ctx context.Context) error { return c.run(ctx, true) }
 
 func (c *Connector) run(ctx context.Context, drain bool) error {
 	c.status.enter(Starting, nil)
-	hasWorked := false
+	hasWorked, recordsBefore := false, c.Status().Records
 	for backoff := firstBackoff; ; backoff = min(2*backoff, maxBackoff) {
 		e := &epoch{Connector: c, drain: drain}
 		err := fault.Guard(func() error { return e.run(ctx) })
 		halt := fault.As(err)
-		hasWorked = hasWorked || e.delivered.Load()
+		// A table's record in Kafka shows that access was complete.
+		hasWorked = hasWorked || c.Status().Records > recordsBefore
 		switch {
 		case ctx.Err() != nil:
 			c.log.Info("stopped")

@@ -36,8 +36,6 @@ type epoch struct {
 
 	// streamFailed says that the stream has ended in a halt, which is on its way.
 	streamFailed atomic.Bool
-	// delivered says that a table's record has been committed, so access was complete.
-	delivered atomic.Bool
 	// How far the epoch came.
 	streamed, committed bool
 }

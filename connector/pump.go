@@ -3,10 +3,7 @@ package connector
 import (
 	"context"
 	"errors"
-	"slices"
 	"time"
-
-	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/pgsource/pgsource/internal/fault"
 	"github.com/pgsource/pgsource/internal/kafka"
@@ -139,9 +136,6 @@ func (p *pump) commit(ctx context.Context, producer *kafka.Producer) error {
 				return err
 			}
 			p.status.count(batch.Records, p.kafka.OffsetsTopic)
-			if slices.ContainsFunc(batch.Records, func(r *kgo.Record) bool { return r.Topic != p.kafka.OffsetsTopic }) {
-				p.delivered.Store(true)
-			}
 			if len(batch.Records) < busyRecords {
 				pause.For(ctx, markerTime)
 			}
