@@ -9,7 +9,7 @@ import (
 
 	"github.com/hashicorp/hcl/v2"
 
-	"github.com/pgsource/pgsource/internal/pg/conninfo"
+	"github.com/pgsource/pgsource/internal/postgres/conninfo"
 )
 
 var (

@@ -10,7 +10,7 @@ import (
 	"github.com/hashicorp/hcl/v2"
 	"github.com/zclconf/go-cty/cty"
 
-	"github.com/pgsource/pgsource/internal/pg/condition"
+	"github.com/pgsource/pgsource/internal/postgres/condition"
 )
 
 const (

@@ -7,7 +7,7 @@ import (
 	"regexp"
 	"slices"
 
-	"github.com/pgsource/pgsource/internal/pg/conninfo"
+	"github.com/pgsource/pgsource/internal/postgres/conninfo"
 )
 
 // SASL is a login to Kafka.

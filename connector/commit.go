@@ -8,11 +8,11 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/pgsource/pgsource/internal/engine/sequencer"
+	"github.com/pgsource/pgsource/internal/engine/tables"
 	"github.com/pgsource/pgsource/internal/fault"
 	"github.com/pgsource/pgsource/internal/kafka"
-	"github.com/pgsource/pgsource/internal/sequencer"
-	"github.com/pgsource/pgsource/internal/sleep"
-	"github.com/pgsource/pgsource/internal/tables"
+	"github.com/pgsource/pgsource/internal/run/wait"
 	"github.com/pgsource/pgsource/offsets"
 )
 
@@ -49,7 +49,7 @@ func (p *pump) commit(ctx context.Context, producer *kafka.Producer) error {
 			p.meter.Count(batch.Manifest, time.Now())
 			p.status.count(batch.Records, p.kafka.OffsetsTopic)
 			if len(batch.Records) < busyRecords || batch.Sliced {
-				sleep.For(ctx, markerTime)
+				wait.Sleep(ctx, markerTime)
 			}
 			batch.Records = nil
 			p.acks <- ack{batch, limit}
@@ -114,7 +114,7 @@ func (p *pump) adjustPace(attempt kafka.Attempt) int {
 // follow passes on the requests that arrive. The stream does not depend on it, so an
 // outage here is outwaited. If records may have been lost, the next epoch finds out.
 func (p *pump) follow(ctx context.Context, from map[int32]int64) error {
-	for reported := ""; ; sleep.For(ctx, time.Second) {
+	for reported := ""; ; wait.Sleep(ctx, time.Second) {
 		err := p.store.Follow(ctx, from, func(r offsets.Request) error { return send(ctx, p.requests, r) })
 		if fault.As(err) != nil || kafka.Replaced(err) || ctx.Err() != nil {
 			return err

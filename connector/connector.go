@@ -13,11 +13,10 @@ import (
 	"github.com/hashicorp/go-hclog"
 
 	"github.com/pgsource/pgsource/config"
+	"github.com/pgsource/pgsource/internal/engine/meter"
+	"github.com/pgsource/pgsource/internal/engine/sequencer"
 	"github.com/pgsource/pgsource/internal/fault"
-	"github.com/pgsource/pgsource/internal/meter"
-	"github.com/pgsource/pgsource/internal/sequencer"
-	"github.com/pgsource/pgsource/internal/sleep"
-	"github.com/pgsource/pgsource/internal/wait"
+	"github.com/pgsource/pgsource/internal/run/wait"
 )
 
 const (
@@ -104,6 +103,6 @@ func (c *Connector) run(ctx context.Context, drain bool) error {
 		if hasWorked = hasWorked || e.streamed; e.committed {
 			backoff = firstBackoff
 		}
-		sleep.For(ctx, backoff)
+		wait.Sleep(ctx, backoff)
 	}
 }

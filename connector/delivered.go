@@ -1,6 +1,6 @@
 package connector
 
-import "github.com/pgsource/pgsource/internal/meter"
+import "github.com/pgsource/pgsource/internal/engine/meter"
 
 // Delivered counts the records that Kafka has committed, and their delays. Each entry of Tables
 // has a table's backfilled rows, inserts, updates, deletes and truncates, in that order.

@@ -7,12 +7,12 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/pgsource/pgsource/internal/engine/sequencer"
+	"github.com/pgsource/pgsource/internal/engine/tables"
 	"github.com/pgsource/pgsource/internal/fault"
 	"github.com/pgsource/pgsource/internal/kafka"
-	"github.com/pgsource/pgsource/internal/pg"
-	"github.com/pgsource/pgsource/internal/sequencer"
-	"github.com/pgsource/pgsource/internal/source"
-	"github.com/pgsource/pgsource/internal/tables"
+	"github.com/pgsource/pgsource/internal/postgres"
+	"github.com/pgsource/pgsource/internal/run/source"
 	"github.com/pgsource/pgsource/offsets"
 	"github.com/pgsource/pgsource/wal"
 )
@@ -25,7 +25,7 @@ type epoch struct {
 	admin *kgo.Client
 	store *offsets.Store
 	// control takes the slot, and then guards it.
-	control pg.Session
+	control postgres.Session
 	stream  *wal.Stream
 	// server is as it was when we came to hold the slot.
 	server offsets.Server
@@ -55,7 +55,7 @@ func (e *epoch) run(ctx context.Context) (err error) {
 	} else if err != nil {
 		return err
 	}
-	e.store, e.control = store, pg.Session{Connector: e.config}
+	e.store, e.control = store, postgres.Session{Connector: e.config}
 	defer e.control.Close()
 	err = e.holdSlot(ctx)
 	if e.memory.firstRun = e.memory.firstRun || e.prepared; err != nil {

@@ -3,7 +3,7 @@ package connector
 import (
 	"time"
 
-	"github.com/pgsource/pgsource/internal/sequencer"
+	"github.com/pgsource/pgsource/internal/engine/sequencer"
 )
 
 // gatherTime is the longest that a batch of small tables waits for more of them.

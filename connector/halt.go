@@ -4,10 +4,10 @@ import (
 	"context"
 	"time"
 
-	"github.com/pgsource/pgsource/internal/cluster/protocol"
 	"github.com/pgsource/pgsource/internal/fault"
 	"github.com/pgsource/pgsource/internal/kafka"
-	"github.com/pgsource/pgsource/internal/pg"
+	"github.com/pgsource/pgsource/internal/postgres"
+	"github.com/pgsource/pgsource/internal/run/cluster/protocol"
 	"github.com/pgsource/pgsource/offsets"
 	"github.com/pgsource/pgsource/wal"
 )
@@ -72,8 +72,8 @@ func (c *Connector) hasWorkers(ctx context.Context) bool {
 
 // mayRunElsewhere is false if the slot is seen to be free, or the connector has never run.
 func (c *Connector) mayRunElsewhere(ctx context.Context, store *offsets.Store) bool {
-	if conn, err := pg.Connect(ctx, c.config); err == nil {
-		defer pg.Close(conn)
+	if conn, err := postgres.Connect(ctx, c.config); err == nil {
+		defer postgres.Close(conn)
 		if slot, err := wal.ReadSlot(ctx, conn, c.config.Postgres.Slot); err == nil {
 			// The walsender of an earlier epoch may outlive its connection.
 			return slot != nil && slot.Usable && slot.Holder != 0 && slot.Holder != c.walsender.pid

@@ -8,7 +8,7 @@ import (
 
 	"github.com/pgsource/pgsource/internal/fault"
 	"github.com/pgsource/pgsource/internal/kafka"
-	"github.com/pgsource/pgsource/internal/lostoffsets"
+	"github.com/pgsource/pgsource/internal/run/lostoffsets"
 	"github.com/pgsource/pgsource/offsets"
 )
 

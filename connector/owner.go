@@ -7,8 +7,7 @@ import (
 
 	"github.com/pgsource/pgsource/internal/fault"
 	"github.com/pgsource/pgsource/internal/kafka"
-	"github.com/pgsource/pgsource/internal/sleep"
-	"github.com/pgsource/pgsource/internal/wait"
+	"github.com/pgsource/pgsource/internal/run/wait"
 	"github.com/pgsource/pgsource/offsets"
 )
 
@@ -39,7 +38,7 @@ func (c *Connector) fenceLastOwner(ctx context.Context, store *offsets.Store) er
 	confirmation := wait.Begin(ctx, wait.Wait{For: wait.Kafka, Detail: "Kafka to confirm that this worker owns the connector"})
 	defer confirmation.End()
 	for !c.isOwner(ctx) {
-		if !sleep.For(ctx, slotPoll) {
+		if !wait.Sleep(ctx, slotPoll) {
 			return ctx.Err()
 		}
 	}
@@ -104,6 +103,6 @@ func (c *Connector) retry(ctx context.Context, step func(context.Context, *offse
 		if c.Status().Phase != Halted {
 			c.status.enter(Retrying, err)
 		}
-		sleep.For(ctx, backoff)
+		wait.Sleep(ctx, backoff)
 	}
 }

@@ -5,10 +5,10 @@ import (
 	"sync"
 	"time"
 
+	"github.com/pgsource/pgsource/internal/engine/sequencer"
 	"github.com/pgsource/pgsource/internal/fault"
-	"github.com/pgsource/pgsource/internal/sequencer"
-	"github.com/pgsource/pgsource/internal/source"
-	"github.com/pgsource/pgsource/internal/wait"
+	"github.com/pgsource/pgsource/internal/run/source"
+	"github.com/pgsource/pgsource/internal/run/wait"
 	"github.com/pgsource/pgsource/offsets"
 )
 

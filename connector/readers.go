@@ -4,8 +4,8 @@ import (
 	"context"
 
 	"github.com/pgsource/pgsource/internal/compare"
+	"github.com/pgsource/pgsource/internal/engine/sequencer"
 	"github.com/pgsource/pgsource/internal/fault"
-	"github.com/pgsource/pgsource/internal/sequencer"
 	"github.com/pgsource/pgsource/snapshot"
 )
 

@@ -8,12 +8,11 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
+	"github.com/pgsource/pgsource/internal/engine/tables"
 	"github.com/pgsource/pgsource/internal/fault"
-	"github.com/pgsource/pgsource/internal/pg"
-	"github.com/pgsource/pgsource/internal/sleep"
-	"github.com/pgsource/pgsource/internal/standby"
-	"github.com/pgsource/pgsource/internal/tables"
-	"github.com/pgsource/pgsource/internal/wait"
+	"github.com/pgsource/pgsource/internal/postgres"
+	"github.com/pgsource/pgsource/internal/postgres/standby"
+	"github.com/pgsource/pgsource/internal/run/wait"
 	"github.com/pgsource/pgsource/wal"
 )
 
@@ -40,7 +39,7 @@ func (e *epoch) holdSlot(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if e.control.Server, err = pg.ServerID(ctx, conn); err != nil {
+	if e.control.Server, err = postgres.ServerID(ctx, conn); err != nil {
 		return err
 	}
 	w := wait.Begin(ctx, wait.Wait{For: wait.Slot, Detail: fmt.Sprintf("slot %q", e.config.Postgres.Slot)})
@@ -53,7 +52,7 @@ func (e *epoch) holdSlot(ctx context.Context) error {
 		if err = e.takeSlot(ctx, conn, slot, w); !errors.Is(err, wal.ErrSlotBusy) {
 			return err
 		}
-		sleep.For(ctx, slotPoll)
+		wait.Sleep(ctx, slotPoll)
 	}
 }
 
@@ -82,7 +81,7 @@ func (e *epoch) awaitFree(ctx context.Context, conn *pgx.Conn, w *wait.Entry) (*
 		// holder that we saw is no successor of ours.
 		if e.isOwner != nil && !e.isOwner(ctx) {
 			w.Explain(wait.Kafka, "Kafka to confirm that this worker owns the connector")
-			sleep.For(ctx, slotPoll)
+			wait.Sleep(ctx, slotPoll)
 			continue
 		}
 		if slot == nil || !slot.Usable || slot.Holder == 0 {
@@ -104,7 +103,7 @@ func (e *epoch) awaitFree(ctx context.Context, conn *pgx.Conn, w *wait.Entry) (*
 			e.memory.stored = nil // the holder may change any record
 		}
 		reported = slot.Holder
-		sleep.For(ctx, slotPoll)
+		wait.Sleep(ctx, slotPoll)
 	}
 }
 
@@ -119,7 +118,7 @@ func (e *epoch) takeSlot(ctx context.Context, conn *pgx.Conn, slot *wal.Slot, w 
 		err = wal.EnableFailover(ctx, replication, e.config.Postgres.Slot)
 	}
 	if err != nil {
-		pg.Close(replication)
+		postgres.Close(replication)
 		return err
 	}
 	start := wal.Start
@@ -147,20 +146,20 @@ func (e *epoch) takeSlot(ctx context.Context, conn *pgx.Conn, slot *wal.Slot, w 
 }
 
 func (e *epoch) connectReplication(ctx context.Context) (*pgx.Conn, error) {
-	conn, err := pg.ConnectReplication(ctx, e.config)
+	conn, err := postgres.ConnectReplication(ctx, e.config)
 	if err != nil {
 		return nil, err
 	}
 	ctx, cancel := context.WithTimeout(ctx, controlTimeout)
 	defer cancel()
-	if err = pg.SameServer(ctx, conn, e.control.Server); err == nil {
+	if err = postgres.SameServer(ctx, conn, e.control.Server); err == nil {
 		e.server.Source, err = wal.Identify(ctx, conn)
 	}
 	if err == nil {
 		e.server.Forks, err = wal.FollowedForks(ctx, conn, e.config.Postgres, e.server.Source.Timeline)
 	}
 	if err != nil {
-		pg.Close(conn)
+		postgres.Close(conn)
 		return nil, err
 	}
 	return conn, nil
@@ -214,7 +213,7 @@ func (e *epoch) createSlot(ctx context.Context, conn, replication *pgx.Conn, w *
 		kind, creation = wait.Standby, fmt.Sprintf("the standby to create slot %q, which takes %s", e.config.Postgres.Slot, standby.SlotCreation)
 	}
 	w.Explain(kind, creation)
-	pid, created := pg.BackendPID(replication), make(chan error, 1)
+	pid, created := postgres.BackendPID(replication), make(chan error, 1)
 	go func() { created <- wal.CreateSlot(ctx, replication, e.config.Postgres.Slot) }()
 	for reported := ""; ; {
 		select {
@@ -274,7 +273,7 @@ func (e *epoch) guard(ctx context.Context) error {
 	defer sender.end()
 	var replay replayWatch
 	defer replay.end()
-	for err == nil && sleep.For(ctx, time.Second) {
+	for err == nil && wait.Sleep(ctx, time.Second) {
 		var slot *wal.Slot
 		if slot, err = e.readSlot(ctx, conn); err == nil && !e.holds(slot) {
 			err = e.walsenderGone(ctx)

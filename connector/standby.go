@@ -6,9 +6,9 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
-	"github.com/pgsource/pgsource/internal/pg"
-	"github.com/pgsource/pgsource/internal/standby"
-	"github.com/pgsource/pgsource/internal/wait"
+	"github.com/pgsource/pgsource/internal/postgres"
+	"github.com/pgsource/pgsource/internal/postgres/standby"
+	"github.com/pgsource/pgsource/internal/run/wait"
 	"github.com/pgsource/pgsource/offsets"
 	"github.com/pgsource/pgsource/wal"
 )
@@ -43,7 +43,7 @@ func (e *epoch) awaitReplay(ctx context.Context, p *offsets.Position) error {
 		return nil
 	}
 	replication, err := e.connectReplication(ctx) // to learn the timeline again
-	pg.Close(replication)
+	postgres.Close(replication)
 	return err
 }
 

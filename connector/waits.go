@@ -6,9 +6,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/pgsource/pgsource/internal/sleep"
-	"github.com/pgsource/pgsource/internal/wait"
-	"github.com/pgsource/pgsource/internal/wait/beacon"
+	"github.com/pgsource/pgsource/internal/run/wait"
+	"github.com/pgsource/pgsource/internal/run/wait/beacon"
 )
 
 // Wait is something that holds delivery up. Its For is a stable word, which
@@ -29,7 +28,7 @@ func (c *Connector) reportWaits(ctx context.Context) (_ context.Context, stop fu
 	group.Go(func() { beacon.Send(reporting, c.kafka, c.config, c.log, c.Waits) })
 	group.Go(func() {
 		journal := wait.Journal{Log: c.log}
-		for sleep.For(reporting, time.Second) {
+		for wait.Sleep(reporting, time.Second) {
 			journal.Update(time.Now(), c.Waits())
 		}
 	})

@@ -6,8 +6,7 @@ import (
 	"time"
 
 	"github.com/pgsource/pgsource/internal/fault"
-	"github.com/pgsource/pgsource/internal/sleep"
-	"github.com/pgsource/pgsource/internal/wait"
+	"github.com/pgsource/pgsource/internal/run/wait"
 )
 
 // A job that has failed is begun again after a pause. The first one gives a migration
@@ -45,7 +44,7 @@ func (w *worker[J]) steer(ctx context.Context, group *sync.WaitGroup, wanted *J,
 			if w.announce != nil {
 				defer w.announce()
 			}
-			if pause > 0 && !sleep.For(ctx, pause) {
+			if pause > 0 && !wait.Sleep(ctx, pause) {
 				w.done <- ctx.Err()
 				return
 			}

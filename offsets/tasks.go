@@ -3,7 +3,7 @@ package offsets
 import (
 	"slices"
 
-	"github.com/pgsource/pgsource/internal/keyrange"
+	"github.com/pgsource/pgsource/internal/engine/keyrange"
 )
 
 // Task is the progress of an entry that is begun and not finished.

@@ -7,7 +7,7 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/pgsource/pgsource/internal/keyrange"
+	"github.com/pgsource/pgsource/internal/engine/keyrange"
 )
 
 var twoRanges = keyrange.Range{After: []string{"1"}}.Cut([][]string{{marker}})

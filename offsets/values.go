@@ -4,8 +4,8 @@ import (
 	"time"
 
 	"github.com/pgsource/pgsource/config"
+	"github.com/pgsource/pgsource/internal/engine/history"
 	"github.com/pgsource/pgsource/internal/fault"
-	"github.com/pgsource/pgsource/internal/tables/history"
 	"github.com/pgsource/pgsource/wal"
 )
 

@@ -3,7 +3,7 @@ package offsets
 import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/pgsource/pgsource/internal/wait"
+	"github.com/pgsource/pgsource/internal/run/wait"
 )
 
 // kindWaits is no part of a State: its record is true only while it is being renewed.

@@ -7,8 +7,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
-	"github.com/pgsource/pgsource/internal/sleep"
-	"github.com/pgsource/pgsource/internal/wait"
+	"github.com/pgsource/pgsource/internal/run/wait"
 )
 
 // writersSQL lists the transactions that hold a write lock on a table or its
@@ -51,7 +50,7 @@ func (r *Reader) awaitWriters(ctx context.Context, conn *pgx.Conn, job Job) erro
 		if err := r.deliverHorizon(ctx, job, text, who); err != nil || len(writers) == 0 {
 			return err
 		}
-		if reported = who; !sleep.For(ctx, pause) {
+		if reported = who; !wait.Sleep(ctx, pause) {
 			return context.Cause(ctx)
 		}
 	}

@@ -8,10 +8,10 @@ import (
 	"slices"
 	"time"
 
-	"github.com/pgsource/pgsource/internal/catalog"
+	"github.com/pgsource/pgsource/internal/postgres/catalog"
+	"github.com/pgsource/pgsource/internal/postgres/row"
+	"github.com/pgsource/pgsource/internal/postgres/where"
 	"github.com/pgsource/pgsource/internal/record"
-	"github.com/pgsource/pgsource/internal/row"
-	"github.com/pgsource/pgsource/internal/where"
 	"github.com/pgsource/pgsource/wal"
 )
 

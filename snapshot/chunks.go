@@ -6,7 +6,7 @@ import (
 	"strings"
 
 	"github.com/pgsource/pgsource/internal/fault"
-	"github.com/pgsource/pgsource/internal/row"
+	"github.com/pgsource/pgsource/internal/postgres/row"
 	"github.com/pgsource/pgsource/offsets"
 )
 

@@ -5,9 +5,9 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/pgsource/pgsource/internal/engine/keyrange"
 	"github.com/pgsource/pgsource/internal/fault"
-	"github.com/pgsource/pgsource/internal/keyrange"
-	"github.com/pgsource/pgsource/internal/where"
+	"github.com/pgsource/pgsource/internal/postgres/where"
 )
 
 const mixedKey = `CREATE TABLE t (a int NOT NULL, b text NOT NULL); CREATE UNIQUE INDEX i ON t (a, b DESC); ALTER TABLE t REPLICA IDENTITY USING INDEX i;`

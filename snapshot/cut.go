@@ -8,7 +8,7 @@ import (
 
 	"github.com/jackc/pgx/v5/pgtype"
 
-	"github.com/pgsource/pgsource/internal/keyrange"
+	"github.com/pgsource/pgsource/internal/engine/keyrange"
 )
 
 const (

@@ -5,11 +5,11 @@ import (
 	"errors"
 	"time"
 
-	"github.com/pgsource/pgsource/internal/catalog"
 	"github.com/pgsource/pgsource/internal/fault"
-	"github.com/pgsource/pgsource/internal/pg"
-	"github.com/pgsource/pgsource/internal/row"
-	"github.com/pgsource/pgsource/internal/sleep"
+	"github.com/pgsource/pgsource/internal/postgres"
+	"github.com/pgsource/pgsource/internal/postgres/catalog"
+	"github.com/pgsource/pgsource/internal/postgres/row"
+	"github.com/pgsource/pgsource/internal/run/wait"
 	"github.com/pgsource/pgsource/wal"
 )
 
@@ -47,7 +47,7 @@ type Filled struct {
 
 // Filler reads TOAST values that the stream left out.
 type Filler struct {
-	Session *pg.Session
+	Session *postgres.Session
 	// fitting is how many rows of the last size make a read of the right size.
 	fitting int
 }
@@ -91,7 +91,7 @@ func (f *Filler) awaitVisible(ctx context.Context, xids []uint32, commits []wal.
 	if err != nil {
 		return 0, err
 	}
-	for wait := time.Millisecond / 4; wait < visibilityWait; wait *= 2 {
+	for pause := time.Millisecond / 4; pause < visibilityWait; pause *= 2 {
 		now, err := lowerBound(ctx, conn)
 		if err != nil {
 			return 0, err
@@ -103,7 +103,7 @@ func (f *Filler) awaitVisible(ctx context.Context, xids []uint32, commits []wal.
 		if n > 0 {
 			return n, nil
 		}
-		sleep.For(ctx, wait)
+		wait.Sleep(ctx, pause)
 	}
 	return 0, nil
 }
@@ -113,10 +113,10 @@ func (f *Filler) awaitFlush(ctx context.Context, high wal.LSN) error {
 	if err != nil {
 		return err
 	}
-	for wait := time.Millisecond; ; wait = min(2*wait, visibilityWait) {
+	for pause := time.Millisecond; ; pause = min(2*pause, visibilityWait) {
 		if flushed, err := wal.Flushed(ctx, conn); err != nil || flushed >= high {
 			return err
 		}
-		sleep.For(ctx, wait)
+		wait.Sleep(ctx, pause)
 	}
 }

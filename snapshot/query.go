@@ -8,8 +8,8 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
-	"github.com/pgsource/pgsource/internal/catalog"
-	"github.com/pgsource/pgsource/internal/where"
+	"github.com/pgsource/pgsource/internal/postgres/catalog"
+	"github.com/pgsource/pgsource/internal/postgres/where"
 )
 
 // statement is SQL made of the catalog's names alone, and its parameters: the

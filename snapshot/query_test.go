@@ -5,8 +5,8 @@ import (
 	"testing"
 
 	"github.com/pgsource/pgsource/config"
-	"github.com/pgsource/pgsource/internal/catalog"
-	"github.com/pgsource/pgsource/internal/sqltype"
+	"github.com/pgsource/pgsource/internal/postgres/catalog"
+	"github.com/pgsource/pgsource/internal/postgres/sqltype"
 )
 
 func TestStatements(t *testing.T) {

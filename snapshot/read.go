@@ -15,11 +15,11 @@ import (
 	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgproto3"
 
-	"github.com/pgsource/pgsource/internal/catalog"
 	"github.com/pgsource/pgsource/internal/fault"
-	"github.com/pgsource/pgsource/internal/pg"
+	"github.com/pgsource/pgsource/internal/postgres"
+	"github.com/pgsource/pgsource/internal/postgres/catalog"
+	"github.com/pgsource/pgsource/internal/postgres/row"
 	"github.com/pgsource/pgsource/internal/record"
-	"github.com/pgsource/pgsource/internal/row"
 	"github.com/pgsource/pgsource/wal"
 )
 
@@ -42,7 +42,7 @@ var (
 // connect returns the connection of a session that reads rows. With on_error = "isolate"
 // a row above the limit arrives without its largest values, and otherwise ends the read.
 // The SQL is the same either way.
-func connect(ctx context.Context, session *pg.Session) (*pgx.Conn, error) {
+func connect(ctx context.Context, session *postgres.Session) (*pgx.Conn, error) {
 	if !session.Connector.Isolate {
 		return session.Conn(ctx)
 	}
@@ -61,7 +61,7 @@ func connect(ctx context.Context, session *pg.Session) (*pgx.Conn, error) {
 func opening(t *catalog.Table, byIndex, onStandby bool) *pgconn.Batch {
 	batch, replayed := new(pgconn.Batch), "NULL"
 	if onStandby {
-		replayed = pg.ReplayedSQL
+		replayed = postgres.ReplayedSQL
 		for _, sql := range []string{"BEGIN", "SELECT " + replayed, "COMMIT"} {
 			batch.ExecParams(sql, nil, nil, nil, nil)
 		}
@@ -210,12 +210,12 @@ func (p *page) chunk() *Chunk {
 
 // readPage takes the snapshot, runs a statement under it and then takes the high
 // watermark, all in one round trip.
-func readPage(ctx context.Context, session *pg.Session, t *catalog.Table, s statement) (*page, error) {
+func readPage(ctx context.Context, session *postgres.Session, t *catalog.Table, s statement) (*page, error) {
 	return readInto(ctx, session, t, s, pile{})
 }
 
 // readInto is readPage with a pile that has a size or drafts of its own.
-func readInto(ctx context.Context, session *pg.Session, t *catalog.Table, s statement, into pile) (*page, error) {
+func readInto(ctx context.Context, session *postgres.Session, t *catalog.Table, s statement, into pile) (*page, error) {
 	conn, err := connect(ctx, session)
 	if err != nil {
 		return nil, err

@@ -10,15 +10,15 @@ import (
 
 	"github.com/pgsource/pgsource/config"
 	"github.com/pgsource/pgsource/internal/fault"
-	"github.com/pgsource/pgsource/internal/pg"
-	"github.com/pgsource/pgsource/internal/row"
-	"github.com/pgsource/pgsource/internal/standby"
+	"github.com/pgsource/pgsource/internal/postgres"
+	"github.com/pgsource/pgsource/internal/postgres/row"
+	"github.com/pgsource/pgsource/internal/postgres/standby"
 )
 
 // Reader runs jobs, one at a time, on a connection of its own.
 type Reader struct {
 	config  *config.Connector
-	session pg.Session
+	session postgres.Session
 	// standby is nil unless the rows are read on one.
 	standby *standby.Link
 	log     hclog.Logger
@@ -37,11 +37,11 @@ type Reader struct {
 // equal share, so that none can keep another waiting.
 const PendingBytes = 24 << 20
 
-// NewReader returns a reader of the server with that pg.ServerID. It takes a value
+// NewReader returns a reader of the server with that postgres.ServerID. It takes a value
 // from gate before each read, and delivers to out. That channel has no buffer, so a
 // chunk is known to have arrived before the next step is taken.
 func NewReader(c *config.Connector, server string, log hclog.Logger, gate <-chan struct{}, out chan<- *Chunk) *Reader {
-	r := &Reader{config: c, session: pg.Session{Connector: c, Server: server}, log: log, gate: gate, out: out, most: c.Backfill.ChunkRows, aim: aimBytes}
+	r := &Reader{config: c, session: postgres.Session{Connector: c, Server: server}, log: log, gate: gate, out: out, most: c.Backfill.ChunkRows, aim: aimBytes}
 	if r.standby = standby.NewLink(c, server, log); r.standby != nil {
 		r.session = r.standby.Session()
 	}

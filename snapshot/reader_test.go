@@ -11,10 +11,10 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/pgsource/pgsource/config"
-	"github.com/pgsource/pgsource/internal/catalog"
 	"github.com/pgsource/pgsource/internal/fault"
-	"github.com/pgsource/pgsource/internal/pg"
-	"github.com/pgsource/pgsource/internal/row"
+	"github.com/pgsource/pgsource/internal/postgres"
+	"github.com/pgsource/pgsource/internal/postgres/catalog"
+	"github.com/pgsource/pgsource/internal/postgres/row"
 	"github.com/pgsource/pgsource/testenv"
 )
 
@@ -41,7 +41,7 @@ func newBench(t *testing.T, sql string) *bench {
 	}}
 	b.conn, err = pgx.Connect(t.Context(), db.URL)
 	equal(t, "error", err, nil)
-	t.Cleanup(func() { pg.Close(b.conn) })
+	t.Cleanup(func() { postgres.Close(b.conn) })
 	b.exec(sql)
 	found, err := catalog.Discover(t.Context(), b.conn, b.config, func(config.TableName) catalog.Selection { return everyColumn{} })
 	equal(t, "error", err, nil)
@@ -181,7 +181,7 @@ func TestFillerReadsOnlyForVisibleChanges(t *testing.T) {
 	equal(t, "error", b.conn.QueryRow(t.Context(), `SELECT xmin FROM t LIMIT 1`).Scan(&committed), nil)
 	b.exec(`BEGIN`)
 	equal(t, "error", b.conn.QueryRow(t.Context(), `UPDATE t SET body = 'new' WHERE id = 3 RETURNING xmin`).Scan(&open), nil)
-	filler := Filler{Session: &pg.Session{Connector: b.config}, fitting: MaxFill}
+	filler := Filler{Session: &postgres.Session{Connector: b.config}, fitting: MaxFill}
 	defer filler.Session.Close()
 	fill := func() (bodies []string) {
 		filled, err := filler.Fill(t.Context(), Fill{
@@ -205,7 +205,7 @@ func TestFillerReadsNoRowOutsideTheFilter(t *testing.T) {
 	b.job.Table.Filter = `column1 = 'in'`
 	var xid uint32
 	equal(t, "error", b.conn.QueryRow(t.Context(), `SELECT xmin FROM t LIMIT 1`).Scan(&xid), nil)
-	filler := Filler{Session: &pg.Session{Connector: b.config}, fitting: MaxFill}
+	filler := Filler{Session: &postgres.Session{Connector: b.config}, fitting: MaxFill}
 	defer filler.Session.Close()
 	filled, err := filler.Fill(t.Context(), Fill{
 		Table: b.job.Table, Key: b.job.Key, Columns: []string{"body", "id"}, Keys: [][][]byte{{[]byte("1")}, {[]byte("2")}}, XIDs: []uint32{xid, xid},

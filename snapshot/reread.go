@@ -8,9 +8,9 @@ import (
 
 	"github.com/jackc/pgerrcode"
 
-	"github.com/pgsource/pgsource/internal/catalog"
 	"github.com/pgsource/pgsource/internal/fault"
-	"github.com/pgsource/pgsource/internal/row"
+	"github.com/pgsource/pgsource/internal/postgres/catalog"
+	"github.com/pgsource/pgsource/internal/postgres/row"
 )
 
 // maxSuspects is the most keys of one read. With 32 columns each, they stay within

@@ -8,10 +8,9 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
-	"github.com/pgsource/pgsource/internal/pg"
-	"github.com/pgsource/pgsource/internal/sleep"
-	"github.com/pgsource/pgsource/internal/standby"
-	"github.com/pgsource/pgsource/internal/wait"
+	"github.com/pgsource/pgsource/internal/postgres"
+	"github.com/pgsource/pgsource/internal/postgres/standby"
+	"github.com/pgsource/pgsource/internal/run/wait"
 	"github.com/pgsource/pgsource/wal"
 )
 
@@ -31,7 +30,7 @@ var errPromoted = errors.New("the standby was promoted during a read")
 func lowerBound(ctx context.Context, conn *pgx.Conn) (Snapshot, error) {
 	var text string
 	var replayed wal.LSN
-	if err := conn.QueryRow(ctx, `SELECT pg_current_snapshot()::text, `+pg.ReplayedSQL).Scan(&text, &replayed); err != nil {
+	if err := conn.QueryRow(ctx, `SELECT pg_current_snapshot()::text, `+postgres.ReplayedSQL).Scan(&text, &replayed); err != nil {
 		return Snapshot{}, fmt.Errorf("take snapshot: %w", err)
 	}
 	return ParseAt(text, replayed, replayed)
@@ -81,11 +80,11 @@ func pauseAfterLag(ctx context.Context, job Job) bool {
 		For: wait.Standby, Table: job.Table.Name.String(),
 		Detail: `a moment when the standby has replayed every update and delete of this table without a key; on_contention = "pause_stream" would end the wait`,
 	}).End()
-	return sleep.For(ctx, min(100*time.Millisecond<<(2*min(job.Outdated-1, 4)), 2*wait.Lasting))
+	return wait.Sleep(ctx, min(100*time.Millisecond<<(2*min(job.Outdated-1, 4)), 2*wait.Lasting))
 }
 
 // passBarrierOn is passBarrier for the server that streams.
-func (r *Reader) passBarrierOn(ctx context.Context, source *pg.Session, job Job) error {
+func (r *Reader) passBarrierOn(ctx context.Context, source *postgres.Session, job Job) error {
 	if job.NoBarrier {
 		return nil
 	}
@@ -131,7 +130,7 @@ func (r *Reader) awaitJoin(ctx context.Context, conn *pgx.Conn, job Job) error {
 			return r.stillStreams(ctx, conn, horizon.Replay.Before)
 		}
 		waiting.Explain(wait.Transaction, fmt.Sprintf("transaction %d on the primary to end: a standby cannot tell whether it has written to the table", uint32(horizon.Replay.Xmin)))
-		if !sleep.For(ctx, pause) {
+		if !wait.Sleep(ctx, pause) {
 			return context.Cause(ctx)
 		}
 	}

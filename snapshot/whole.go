@@ -10,9 +10,9 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/pgsource/pgsource/internal/fault"
-	"github.com/pgsource/pgsource/internal/pg"
-	"github.com/pgsource/pgsource/internal/row"
-	"github.com/pgsource/pgsource/internal/sleep"
+	"github.com/pgsource/pgsource/internal/postgres"
+	"github.com/pgsource/pgsource/internal/postgres/row"
+	"github.com/pgsource/pgsource/internal/run/wait"
 	"github.com/pgsource/pgsource/wal"
 )
 
@@ -28,7 +28,7 @@ type wholeRead struct {
 	*Reader
 	job Job
 	// side takes the watermark and watches the locks, while the main connection reads.
-	side       pg.Session
+	side       postgres.Session
 	progressed atomic.Int64 // Unix time of the last delivery
 }
 
@@ -67,7 +67,7 @@ func (w *wholeRead) run(ctx context.Context) error {
 	group, reading := errgroup.WithContext(ctx)
 	watching, done := context.WithCancel(reading)
 	defer done()
-	group.Go(func() error { return w.giveWay(watching, pg.BackendPID(conn)) })
+	group.Go(func() error { return w.giveWay(watching, postgres.BackendPID(conn)) })
 	group.Go(func() error {
 		defer done()
 		return fault.Guard(func() (err error) {
@@ -136,7 +136,7 @@ func (w *wholeRead) stream(ctx context.Context, conn *pgconn.PgConn, start *Chun
 // giveWay returns ErrBusy when the read blocks someone's lock request, or stalls.
 // Otherwise a migration, and the application behind it, would queue on us.
 func (w *wholeRead) giveWay(ctx context.Context, pid uint32) error {
-	for sleep.For(ctx, courtesyEvery) {
+	for wait.Sleep(ctx, courtesyEvery) {
 		conn, err := w.side.Conn(ctx)
 		var blocking bool
 		if err == nil {

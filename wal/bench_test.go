@@ -7,7 +7,7 @@ import (
 
 	"github.com/jackc/pglogrepl"
 
-	"github.com/pgsource/pgsource/internal/row"
+	"github.com/pgsource/pgsource/internal/postgres/row"
 )
 
 var nineColumns = string(row.Pack(nil, bytes.Fields(bytes.Repeat([]byte("twenty-two-byte-values "), 9))))

@@ -7,7 +7,7 @@ import (
 
 	"github.com/jackc/pglogrepl"
 
-	"github.com/pgsource/pgsource/internal/row"
+	"github.com/pgsource/pgsource/internal/postgres/row"
 )
 
 // errMalformed is every failure of Decode. It says no more, as the bytes are rows.

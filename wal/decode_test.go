@@ -7,7 +7,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/pgsource/pgsource/internal/row"
+	"github.com/pgsource/pgsource/internal/postgres/row"
 )
 
 const (

@@ -3,7 +3,7 @@ package wal
 import (
 	"time"
 
-	"github.com/pgsource/pgsource/internal/row"
+	"github.com/pgsource/pgsource/internal/postgres/row"
 )
 
 // Kind says what a Message is.

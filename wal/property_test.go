@@ -14,7 +14,7 @@ import (
 
 	"github.com/jackc/pglogrepl"
 
-	"github.com/pgsource/pgsource/internal/row"
+	"github.com/pgsource/pgsource/internal/postgres/row"
 )
 
 func randomBytes(r *rand.Rand, n int) []byte {

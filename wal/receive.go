@@ -11,7 +11,7 @@ import (
 	"github.com/jackc/pgx/v5/pgproto3"
 
 	"github.com/pgsource/pgsource/internal/fault"
-	"github.com/pgsource/pgsource/internal/row"
+	"github.com/pgsource/pgsource/internal/postgres/row"
 )
 
 const (

@@ -10,7 +10,7 @@ import (
 
 	"github.com/pgsource/pgsource/config"
 	"github.com/pgsource/pgsource/internal/fault"
-	"github.com/pgsource/pgsource/internal/pg/provider"
+	"github.com/pgsource/pgsource/internal/postgres/provider"
 )
 
 // Source names the history that a position belongs to.

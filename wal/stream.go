@@ -17,8 +17,8 @@ import (
 	"github.com/jackc/pgx/v5/pgproto3"
 
 	"github.com/pgsource/pgsource/config"
-	"github.com/pgsource/pgsource/internal/pg"
-	"github.com/pgsource/pgsource/internal/row"
+	"github.com/pgsource/pgsource/internal/postgres"
+	"github.com/pgsource/pgsource/internal/postgres/row"
 )
 
 const (
@@ -61,7 +61,7 @@ func start(ctx context.Context, conn *pgx.Conn, source config.Postgres, options 
 	defer cancel()
 	s, err := takeOver(ctx, conn)
 	if err != nil {
-		pg.Close(conn)
+		postgres.Close(conn)
 		return nil, fmt.Errorf("start replication: %w", err)
 	}
 	publication := strings.ReplaceAll(pgx.Identifier{source.Publication}.Sanitize(), "'", "''")
@@ -78,7 +78,7 @@ func start(ctx context.Context, conn *pgx.Conn, source config.Postgres, options 
 
 // takeOver moves a connection onto a socket of ours.
 func takeOver(ctx context.Context, conn *pgx.Conn) (*Stream, error) {
-	if err := pg.LearnPID(ctx, conn); err != nil {
+	if err := postgres.LearnPID(ctx, conn); err != nil {
 		return nil, err
 	}
 	// Whatever the role prefers, the warning that skipsPublication looks for must arrive.
@@ -94,7 +94,7 @@ func takeOver(ctx context.Context, conn *pgx.Conn) (*Stream, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &Stream{PID: pg.BackendPID(conn), conn: raw.Conn, report: make(chan struct{}, 1)}
+	s := &Stream{PID: postgres.BackendPID(conn), conn: raw.Conn, report: make(chan struct{}, 1)}
 	s.reader = reader{socket: socket{buffer: bufio.NewReaderSize(raw.Conn, batchBytes)}, tables: map[uint32]*Relation{}}
 	raw.Config = raw.Config.Copy()
 	raw.Config.MaxProtocolMessageBodyLen = row.MaxBytes

@@ -6,7 +6,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
-	"github.com/pgsource/pgsource/internal/pg"
+	"github.com/pgsource/pgsource/internal/postgres"
 )
 
 // WatermarkSQL selects a position that lies above every commit visible so far,
@@ -19,7 +19,7 @@ import (
 // Only that kind may run on a standby.
 func WatermarkSQL(readOnly bool) string {
 	if readOnly {
-		return `SELECT coalesce(` + pg.ReplayingSQL + `, (SELECT lsn - CASE
+		return `SELECT coalesce(` + postgres.ReplayingSQL + `, (SELECT lsn - CASE
 			WHEN (lsn - '0/0') % pg_size_bytes(current_setting('wal_segment_size')) = 40 THEN 40
 			WHEN (lsn - '0/0') % current_setting('wal_block_size')::int = 24 THEN 24
 			ELSE 0 END::numeric FROM pg_current_wal_insert_lsn() lsn)), NULL`
@@ -38,7 +38,7 @@ func Watermark(ctx context.Context, conn *pgx.Conn, readOnly bool) (lsn LSN, err
 
 // Flushed returns how far the WAL is flushed or, on a standby, replayed.
 func Flushed(ctx context.Context, conn *pgx.Conn) (lsn LSN, err error) {
-	if err := conn.QueryRow(ctx, `SELECT `+pg.FlushedSQL).Scan(&lsn); err != nil {
+	if err := conn.QueryRow(ctx, `SELECT `+postgres.FlushedSQL).Scan(&lsn); err != nil {
 		return 0, fmt.Errorf("read WAL position: %w", err)
 	}
 	return lsn, nil

@@ -7,8 +7,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/pgsource/pgsource/config"
-	"github.com/pgsource/pgsource/internal/report"
-	"github.com/pgsource/pgsource/internal/where"
+	"github.com/pgsource/pgsource/internal/command/report"
+	"github.com/pgsource/pgsource/internal/postgres/where"
 	"github.com/pgsource/pgsource/offsets"
 )
 

@@ -8,7 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/pgsource/pgsource/internal/command/check"
-	"github.com/pgsource/pgsource/internal/report"
+	"github.com/pgsource/pgsource/internal/command/report"
 )
 
 func checkCommand(a *app) *cobra.Command {

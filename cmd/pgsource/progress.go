@@ -10,7 +10,7 @@ import (
 	"golang.org/x/term"
 
 	"github.com/pgsource/pgsource/internal/compare"
-	"github.com/pgsource/pgsource/internal/sleep"
+	"github.com/pgsource/pgsource/internal/run/wait"
 )
 
 // showProgress keeps a bar on a terminal until it is stopped. Anywhere else it logs
@@ -33,7 +33,7 @@ func (a *app) showProgress(progress *compare.Progress) (stop func()) {
 	ctx, cancel := context.WithCancel(context.Background())
 	var drawing sync.WaitGroup
 	drawing.Go(func() {
-		for sleep.For(ctx, every) {
+		for wait.Sleep(ctx, every) {
 			if step := progress.Step(); step.Table != "" {
 				show(step)
 			}

@@ -9,7 +9,7 @@ import (
 
 	"github.com/pgsource/pgsource/config"
 	"github.com/pgsource/pgsource/internal/command/recovery"
-	"github.com/pgsource/pgsource/internal/report"
+	"github.com/pgsource/pgsource/internal/command/report"
 )
 
 func recoverCommand(a *app) *cobra.Command {

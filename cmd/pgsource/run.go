@@ -8,9 +8,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/pgsource/pgsource/internal/cluster"
-	"github.com/pgsource/pgsource/internal/httpapi"
-	"github.com/pgsource/pgsource/internal/reload"
+	"github.com/pgsource/pgsource/internal/run/cluster"
+	"github.com/pgsource/pgsource/internal/run/httpapi"
+	"github.com/pgsource/pgsource/internal/run/reload"
 )
 
 func runCommand(a *app) *cobra.Command {

@@ -14,9 +14,9 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
-	"github.com/pgsource/pgsource/internal/cluster"
-	"github.com/pgsource/pgsource/internal/command/status"
-	"github.com/pgsource/pgsource/internal/report"
+	"github.com/pgsource/pgsource/internal/command/report"
+	"github.com/pgsource/pgsource/internal/run/cluster"
+	"github.com/pgsource/pgsource/internal/run/status"
 )
 
 func statusCommand(a *app) *cobra.Command {

@@ -5,9 +5,9 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/pgsource/pgsource/internal/command/status"
 	"github.com/pgsource/pgsource/internal/fault"
-	"github.com/pgsource/pgsource/internal/wait"
+	"github.com/pgsource/pgsource/internal/run/status"
+	"github.com/pgsource/pgsource/internal/run/wait"
 )
 
 func TestStatusFitsASmallTerminal(t *testing.T) {

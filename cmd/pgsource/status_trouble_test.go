@@ -5,8 +5,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/pgsource/pgsource/internal/command/status"
 	"github.com/pgsource/pgsource/internal/fault"
+	"github.com/pgsource/pgsource/internal/run/status"
 )
 
 func TestAHundredTroubledTablesFitASmallTerminal(t *testing.T) {

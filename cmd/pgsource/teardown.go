@@ -6,10 +6,10 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/pgsource/pgsource/internal/cluster"
+	"github.com/pgsource/pgsource/internal/command/report"
 	"github.com/pgsource/pgsource/internal/command/teardown"
 	"github.com/pgsource/pgsource/internal/kafka"
-	"github.com/pgsource/pgsource/internal/report"
+	"github.com/pgsource/pgsource/internal/run/cluster"
 )
 
 func teardownCommand(a *app) *cobra.Command {

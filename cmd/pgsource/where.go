@@ -8,16 +8,16 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/pgsource/pgsource/config"
-	"github.com/pgsource/pgsource/internal/catalog"
-	"github.com/pgsource/pgsource/internal/pg"
-	"github.com/pgsource/pgsource/internal/tables"
-	"github.com/pgsource/pgsource/internal/where"
+	"github.com/pgsource/pgsource/internal/engine/tables"
+	"github.com/pgsource/pgsource/internal/postgres"
+	"github.com/pgsource/pgsource/internal/postgres/catalog"
+	"github.com/pgsource/pgsource/internal/postgres/where"
 )
 
 // checkWhere returns the conditions as they are stored, once PostgreSQL has accepted them
 // for each table. The connector could tell of a mistake only in its log.
 func (t *target) checkWhere(ctx context.Context, names []config.TableName, conditions []where.Condition) (stored string, err error) {
-	session := pg.Session{Connector: t.connector}
+	session := postgres.Session{Connector: t.connector}
 	defer session.Close()
 	conn, err := session.Conn(ctx)
 	if err != nil {

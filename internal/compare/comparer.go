@@ -6,14 +6,14 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/pgsource/pgsource/internal/kafka"
-	"github.com/pgsource/pgsource/internal/pg"
+	"github.com/pgsource/pgsource/internal/postgres"
 	"github.com/pgsource/pgsource/snapshot"
 )
 
 // Comparer compares one connector's tables, one at a time.
 type Comparer struct {
 	Progress Progress
-	// Server is the pg.ServerID of the server that it reads.
+	// Server is the postgres.ServerID of the server that it reads.
 	Server string
 
 	Options
@@ -25,13 +25,13 @@ type Comparer struct {
 
 // Open connects to both servers. Tables are read at the pace of the backfill.
 func Open(ctx context.Context, o Options) (*Comparer, error) {
-	conn, err := pg.Connect(ctx, o.Config)
+	conn, err := postgres.Connect(ctx, o.Config)
 	if err != nil {
 		return nil, err
 	}
-	defer pg.Close(conn)
+	defer postgres.Close(conn)
 	c := &Comparer{Options: o, database: conn.Config().Database, chunks: make(chan *snapshot.Chunk)}
-	if c.Server, err = pg.ServerID(ctx, conn); err != nil {
+	if c.Server, err = postgres.ServerID(ctx, conn); err != nil {
 		return nil, err
 	}
 	if c.client, err = kafka.Connect(o.Kafka); err != nil {

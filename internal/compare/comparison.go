@@ -11,8 +11,8 @@ import (
 	"github.com/pgsource/pgsource/config"
 	"github.com/pgsource/pgsource/internal/compare/diff"
 	"github.com/pgsource/pgsource/internal/compare/spill"
+	"github.com/pgsource/pgsource/internal/engine/tables"
 	"github.com/pgsource/pgsource/internal/kafka"
-	"github.com/pgsource/pgsource/internal/tables"
 	"github.com/pgsource/pgsource/wal"
 )
 

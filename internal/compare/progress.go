@@ -5,7 +5,7 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/pgsource/pgsource/internal/report"
+	"github.com/pgsource/pgsource/internal/command/report"
 )
 
 const barWidth = 20

@@ -8,10 +8,10 @@ import (
 	"strings"
 
 	"github.com/pgsource/pgsource/internal/compare/diff"
+	"github.com/pgsource/pgsource/internal/engine/tables"
 	"github.com/pgsource/pgsource/internal/kafka"
+	"github.com/pgsource/pgsource/internal/postgres/row"
 	"github.com/pgsource/pgsource/internal/record"
-	"github.com/pgsource/pgsource/internal/row"
-	"github.com/pgsource/pgsource/internal/tables"
 	"github.com/pgsource/pgsource/snapshot"
 )
 

@@ -9,8 +9,8 @@ import (
 
 	"github.com/pgsource/pgsource/internal/compare/diff"
 	"github.com/pgsource/pgsource/internal/fault"
-	"github.com/pgsource/pgsource/internal/row"
-	"github.com/pgsource/pgsource/internal/sleep"
+	"github.com/pgsource/pgsource/internal/postgres/row"
+	"github.com/pgsource/pgsource/internal/run/wait"
 	"github.com/pgsource/pgsource/snapshot"
 	"github.com/pgsource/pgsource/wal"
 )
@@ -45,7 +45,7 @@ func (c *Comparer) readTable(ctx context.Context, s *subject, job snapshot.Job, 
 		if job.After = t.bound; s.keyless() { // a row with a key may be read twice
 			into.close()
 		}
-		if !sleep.For(ctx, retryAfter) {
+		if !wait.Sleep(ctx, retryAfter) {
 			return 0, ctx.Err()
 		}
 	}

@@ -14,8 +14,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/pgsource/pgsource/internal/sleep"
-	"github.com/pgsource/pgsource/internal/wait"
+	"github.com/pgsource/pgsource/internal/run/wait"
 )
 
 // progress follows the writes of a client, one at a time. The client retries without
@@ -89,7 +88,7 @@ func (p *progress) outwaitThrottle(ctx context.Context) {
 	p.mu.Unlock()
 	if pause > 0 {
 		defer wait.Begin(ctx, wait.Wait{For: wait.KafkaQuota, Detail: "Kafka to take records: " + throttling(pause)}).End()
-		sleep.For(ctx, pause)
+		wait.Sleep(ctx, pause)
 	}
 }
 

@@ -11,8 +11,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/pgsource/pgsource/config"
-	"github.com/pgsource/pgsource/internal/sleep"
-	"github.com/pgsource/pgsource/internal/wait"
+	"github.com/pgsource/pgsource/internal/run/wait"
 )
 
 const (
@@ -83,7 +82,7 @@ func Follow(ctx context.Context, cfg config.Kafka, topic string, from map[int32]
 				return c.failed(errTrimmed)
 			}
 		}
-		sleep.For(ctx, followInterval)
+		wait.Sleep(ctx, followInterval)
 		err = ctx.Err()
 	}
 	return err

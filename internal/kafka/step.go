@@ -8,8 +8,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
-	"github.com/pgsource/pgsource/internal/sleep"
-	"github.com/pgsource/pgsource/internal/wait"
+	"github.com/pgsource/pgsource/internal/run/wait"
 )
 
 // errSilent stands for a timeout that came with no other cause.
@@ -45,7 +44,7 @@ func retry(ctx context.Context, purpose string, limit time.Duration, ask func(co
 		}
 		last = err
 		w.Explain(wait.Kafka, fmt.Sprintf("Kafka to %s: %v", purpose, err))
-		if !sleep.For(ctx, min(backoff(tries), 250*time.Millisecond)) {
+		if !wait.Sleep(ctx, min(backoff(tries), 250*time.Millisecond)) {
 			return err
 		}
 	}
@@ -60,7 +59,7 @@ func whileSlow(ctx context.Context, ask func(context.Context)) (stop func()) {
 	done := make(chan struct{})
 	timer := time.AfterFunc(slowAfter, func() {
 		defer close(done)
-		for ; ctx.Err() == nil; sleep.For(ctx, slowAfter) {
+		for ; ctx.Err() == nil; wait.Sleep(ctx, slowAfter) {
 			ask(ctx)
 		}
 	})

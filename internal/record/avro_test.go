@@ -22,7 +22,7 @@ import (
 
 	"github.com/pgsource/pgsource/config"
 	"github.com/pgsource/pgsource/internal/fault"
-	"github.com/pgsource/pgsource/internal/sqltype"
+	"github.com/pgsource/pgsource/internal/postgres/sqltype"
 )
 
 var codecs sync.Map // by encoder and id

@@ -3,7 +3,7 @@ package record
 import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/pgsource/pgsource/internal/row"
+	"github.com/pgsource/pgsource/internal/postgres/row"
 )
 
 // One live record keeps its whole slab alive, and with it the bytes of every

@@ -7,9 +7,9 @@ import (
 
 	"github.com/pgsource/pgsource/config"
 	"github.com/pgsource/pgsource/internal/fault"
+	"github.com/pgsource/pgsource/internal/postgres/row"
 	"github.com/pgsource/pgsource/internal/record/schema"
 	"github.com/pgsource/pgsource/internal/record/value"
-	"github.com/pgsource/pgsource/internal/row"
 )
 
 // column is the plan for one column.

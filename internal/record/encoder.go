@@ -6,9 +6,9 @@ import (
 
 	"github.com/pgsource/pgsource/config"
 	"github.com/pgsource/pgsource/internal/fault"
+	"github.com/pgsource/pgsource/internal/postgres/row"
 	"github.com/pgsource/pgsource/internal/record/schema"
 	"github.com/pgsource/pgsource/internal/record/value"
-	"github.com/pgsource/pgsource/internal/row"
 )
 
 // maxKeptScratch bounds what a Format holds on to after a very large row.

@@ -12,7 +12,7 @@ import (
 
 	"github.com/pgsource/pgsource/config"
 	"github.com/pgsource/pgsource/internal/fault"
-	"github.com/pgsource/pgsource/internal/sqltype"
+	"github.com/pgsource/pgsource/internal/postgres/sqltype"
 )
 
 // show prints each record's key, value and headers, but for Debezium's context.

@@ -3,9 +3,9 @@ package record
 import (
 	"strconv"
 
+	"github.com/pgsource/pgsource/internal/postgres/row"
 	"github.com/pgsource/pgsource/internal/record/schema"
 	"github.com/pgsource/pgsource/internal/record/value"
-	"github.com/pgsource/pgsource/internal/row"
 )
 
 // slot is a part of the envelope that differs from record to record.

@@ -9,8 +9,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/pgsource/pgsource/internal/fault"
+	"github.com/pgsource/pgsource/internal/postgres/sqltype"
 	"github.com/pgsource/pgsource/internal/record/value"
-	"github.com/pgsource/pgsource/internal/sqltype"
 )
 
 // fuzzedTypes has every parser, alone and nested.

@@ -6,7 +6,7 @@ import (
 	"testing"
 
 	"github.com/pgsource/pgsource/config"
-	"github.com/pgsource/pgsource/internal/row"
+	"github.com/pgsource/pgsource/internal/postgres/row"
 )
 
 func TestTopicAndTagTemplates(t *testing.T) {

@@ -13,8 +13,8 @@ import (
 
 	"github.com/pgsource/pgsource/config"
 	"github.com/pgsource/pgsource/internal/fault"
+	"github.com/pgsource/pgsource/internal/postgres/sqltype"
 	"github.com/pgsource/pgsource/internal/record/schema"
-	"github.com/pgsource/pgsource/internal/sqltype"
 )
 
 var maskedType = &sqltype.Type{OID: pgtype.TextOID, Schema: "pg_catalog", Name: "text", Modifier: -1, Delimiter: ','}

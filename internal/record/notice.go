@@ -7,8 +7,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/pgsource/pgsource/internal/fault"
+	"github.com/pgsource/pgsource/internal/postgres/row"
 	"github.com/pgsource/pgsource/internal/record/value"
-	"github.com/pgsource/pgsource/internal/row"
 )
 
 // maxNoticeKey is the longest key that a notice shows.

@@ -11,8 +11,8 @@ import (
 
 	"github.com/pgsource/pgsource/internal/fault"
 	"github.com/pgsource/pgsource/internal/kafka"
-	"github.com/pgsource/pgsource/internal/pgtext"
-	"github.com/pgsource/pgsource/internal/row"
+	"github.com/pgsource/pgsource/internal/postgres/pgtext"
+	"github.com/pgsource/pgsource/internal/postgres/row"
 )
 
 // OutboxEncoder writes the events of one outbox, as long as its columns stay the same.

@@ -10,8 +10,8 @@ import (
 
 	"github.com/pgsource/pgsource/config"
 	"github.com/pgsource/pgsource/internal/fault"
-	"github.com/pgsource/pgsource/internal/row"
-	"github.com/pgsource/pgsource/internal/sqltype"
+	"github.com/pgsource/pgsource/internal/postgres/row"
+	"github.com/pgsource/pgsource/internal/postgres/sqltype"
 	"github.com/pgsource/pgsource/internal/test/allocations"
 )
 

@@ -15,7 +15,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/pgsource/pgsource/internal/sleep"
+	"github.com/pgsource/pgsource/internal/run/wait"
 	"github.com/pgsource/pgsource/internal/test/debezium"
 	"github.com/pgsource/pgsource/testenv"
 )
@@ -116,7 +116,7 @@ func await(ctx context.Context, what string, done func() (bool, error)) error {
 		if ok, err := done(); ok || err != nil {
 			return err
 		}
-		if !sleep.For(ctx, pollEvery) {
+		if !wait.Sleep(ctx, pollEvery) {
 			return fmt.Errorf("wait for %s: %w", what, ctx.Err())
 		}
 	}

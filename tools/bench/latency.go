@@ -14,7 +14,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"golang.org/x/sync/errgroup"
 
-	"github.com/pgsource/pgsource/internal/sleep"
+	"github.com/pgsource/pgsource/internal/run/wait"
 )
 
 // rampUp passes before latency counts, unless a backfill sets the time.
@@ -31,7 +31,7 @@ func (b *bench) latency(ctx context.Context, s subject) (sample, error) {
 	}
 	steady := func() (from, to time.Time, err error) {
 		from = time.Now().Add(rampUp)
-		sleep.For(ctx, rampUp+b.window)
+		wait.Sleep(ctx, rampUp+b.window)
 		return from, time.Now(), ctx.Err()
 	}
 	return b.inRun(ctx, tables, func(name string) (sample, error) {

@@ -9,7 +9,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
-	"github.com/pgsource/pgsource/internal/sleep"
+	"github.com/pgsource/pgsource/internal/run/wait"
 	"github.com/pgsource/pgsource/testenv"
 )
 
@@ -110,9 +110,9 @@ func (c crowd) underWrites(ctx context.Context, perSecond int, warmUp time.Durat
 			return sample{}, err
 		}
 		stop := c.write(ctx, perSecond, 1000, oneUpdate)
-		sleep.For(ctx, warmUp)
+		wait.Sleep(ctx, warmUp)
 		before, beforeErr := clock(running)
-		sleep.For(ctx, longWindow)
+		wait.Sleep(ctx, longWindow)
 		after, afterErr := clock(running)
 		writes, err := stop()
 		return sample{Records: writes * longWindow.Seconds(), Seconds: longWindow.Seconds(), CPU: after - before, Writes: writes},

@@ -11,7 +11,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/pgsource/pgsource/internal/sleep"
+	"github.com/pgsource/pgsource/internal/run/wait"
 	"github.com/pgsource/pgsource/internal/test/process"
 )
 
@@ -178,7 +178,7 @@ func (b *bench) idle(ctx context.Context) (sample, error) {
 			return sample{}, err
 		}
 		before, beforeErr := cpuOf(c.PID())
-		sleep.For(ctx, b.window)
+		wait.Sleep(ctx, b.window)
 		after, afterErr := cpuOf(c.PID())
 		rss, err := memoryOf(c.PID(), "VmHWM")
 		return sample{Seconds: b.window.Seconds(), CPU: after - before, RSS: rss}, errors.Join(beforeErr, afterErr, err, ctx.Err())

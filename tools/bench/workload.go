@@ -13,7 +13,7 @@ import (
 	"github.com/jackc/pgx/v5"
 	"golang.org/x/sync/errgroup"
 
-	"github.com/pgsource/pgsource/internal/sleep"
+	"github.com/pgsource/pgsource/internal/run/wait"
 )
 
 // shape is a table's columns, and the values of its row number n.
@@ -125,7 +125,7 @@ func (b *bench) write(ctx context.Context, perSecond, keys int, sql string) (sto
 				return err
 			}
 			defer conn.Close(ctx)
-			for sleep.For(running, time.Until(start.Add(time.Duration(due.Add(1))*interval))) {
+			for wait.Sleep(running, time.Until(start.Add(time.Duration(due.Add(1))*interval))) {
 				if _, err := conn.Exec(ctx, sql, 1+rand.IntN(keys)); err != nil {
 					return err
 				}

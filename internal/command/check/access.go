@@ -10,8 +10,8 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/pgsource/pgsource/internal/fault"
-	"github.com/pgsource/pgsource/internal/pg/provider"
-	"github.com/pgsource/pgsource/internal/pg/sqlname"
+	"github.com/pgsource/pgsource/internal/postgres/provider"
+	"github.com/pgsource/pgsource/internal/postgres/sqlname"
 	"github.com/pgsource/pgsource/wal"
 )
 

@@ -15,7 +15,7 @@ import (
 	"github.com/pgsource/pgsource/config"
 	"github.com/pgsource/pgsource/internal/fault"
 	"github.com/pgsource/pgsource/internal/login"
-	"github.com/pgsource/pgsource/internal/pg/provider"
+	"github.com/pgsource/pgsource/internal/postgres/provider"
 	"github.com/pgsource/pgsource/offsets"
 )
 

@@ -7,7 +7,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
-	"github.com/pgsource/pgsource/internal/pg"
+	"github.com/pgsource/pgsource/internal/postgres"
 )
 
 // Nothing here stops a connector today, so most of it is warnings: it decides
@@ -33,7 +33,7 @@ func (c *checker) checkFailover(ctx context.Context, conn *pgx.Conn) {
 	}
 	awaited := c.checkAwaited(ctx, conn)
 	others := 0
-	c.passes(pg.VisitHosts(ctx, c.connector, func(host string, conn *pgx.Conn, err error) {
+	c.passes(postgres.VisitHosts(ctx, c.connector, func(host string, conn *pgx.Conn, err error) {
 		standby := true
 		if err == nil {
 			standby, err = c.checkStandby(ctx, host, conn, awaited, hasSlot)

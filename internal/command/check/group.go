@@ -4,8 +4,8 @@ import (
 	"context"
 
 	"github.com/pgsource/pgsource/config"
-	"github.com/pgsource/pgsource/internal/cluster"
 	"github.com/pgsource/pgsource/internal/fault"
+	"github.com/pgsource/pgsource/internal/run/cluster"
 )
 
 // checkGroup checks that a worker could join, without joining.

@@ -6,9 +6,9 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/pgsource/pgsource/internal/engine/tables"
 	"github.com/pgsource/pgsource/internal/kafka"
 	"github.com/pgsource/pgsource/internal/record"
-	"github.com/pgsource/pgsource/internal/tables"
 	"github.com/pgsource/pgsource/offsets"
 )
 

@@ -6,7 +6,7 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/pgsource/pgsource/internal/fault"
-	"github.com/pgsource/pgsource/internal/pg/provider"
+	"github.com/pgsource/pgsource/internal/postgres/provider"
 )
 
 // checkProvider finds the provider, and refuses the settings that cannot work there.

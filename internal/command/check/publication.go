@@ -8,11 +8,11 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/pgsource/pgsource/config"
-	"github.com/pgsource/pgsource/internal/catalog"
+	"github.com/pgsource/pgsource/internal/engine/tables"
 	"github.com/pgsource/pgsource/internal/fault"
-	"github.com/pgsource/pgsource/internal/pg/provider"
-	"github.com/pgsource/pgsource/internal/pg/sqlname"
-	"github.com/pgsource/pgsource/internal/tables"
+	"github.com/pgsource/pgsource/internal/postgres/catalog"
+	"github.com/pgsource/pgsource/internal/postgres/provider"
+	"github.com/pgsource/pgsource/internal/postgres/sqlname"
 	"github.com/pgsource/pgsource/wal"
 )
 

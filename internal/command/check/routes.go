@@ -2,7 +2,7 @@ package check
 
 import (
 	"github.com/pgsource/pgsource/config"
-	"github.com/pgsource/pgsource/internal/tables"
+	"github.com/pgsource/pgsource/internal/engine/tables"
 )
 
 // checkRoute says what an event topic does not promise, unless that is the point of the table.

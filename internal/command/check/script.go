@@ -6,10 +6,10 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/pgsource/pgsource/internal/pg/condition"
-	"github.com/pgsource/pgsource/internal/pg/provider"
-	"github.com/pgsource/pgsource/internal/pg/sqlname"
-	"github.com/pgsource/pgsource/internal/report"
+	"github.com/pgsource/pgsource/internal/command/report"
+	"github.com/pgsource/pgsource/internal/postgres/condition"
+	"github.com/pgsource/pgsource/internal/postgres/provider"
+	"github.com/pgsource/pgsource/internal/postgres/sqlname"
 )
 
 // statements are lines of SQL, each kept once.

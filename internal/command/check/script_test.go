@@ -11,7 +11,7 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/pgsource/pgsource/config"
-	"github.com/pgsource/pgsource/internal/pg"
+	"github.com/pgsource/pgsource/internal/postgres"
 	"github.com/pgsource/pgsource/testenv"
 )
 
@@ -31,7 +31,7 @@ func newDatabase(t *testing.T, sql string) database {
 	if d.admin, err = pgx.Connect(t.Context(), d.AdminURL); err != nil {
 		t.Fatal(err)
 	}
-	t.Cleanup(func() { pg.Close(d.admin) })
+	t.Cleanup(func() { postgres.Close(d.admin) })
 	d.exec(sql)
 	return d
 }

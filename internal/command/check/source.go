@@ -7,9 +7,9 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/pgsource/pgsource/internal/fault"
-	"github.com/pgsource/pgsource/internal/pg"
-	"github.com/pgsource/pgsource/internal/pg/provider"
-	"github.com/pgsource/pgsource/internal/pg/sqlname"
+	"github.com/pgsource/pgsource/internal/postgres"
+	"github.com/pgsource/pgsource/internal/postgres/provider"
+	"github.com/pgsource/pgsource/internal/postgres/sqlname"
 	"github.com/pgsource/pgsource/offsets"
 	"github.com/pgsource/pgsource/wal"
 )
@@ -37,14 +37,14 @@ const serverSQL = `
 	FROM pg_roles WHERE rolname = current_user`
 
 func (c *checker) checkSource(ctx context.Context) {
-	conn, err := pg.Connect(ctx, c.connector)
+	conn, err := postgres.Connect(ctx, c.connector)
 	if !c.reached(err, "check that PostgreSQL is running, and that the host and port in postgres.url are right") {
 		return
 	}
-	defer pg.Close(conn)
+	defer postgres.Close(conn)
 	c.checkProvider(ctx, conn)
 	c.checkAccess(ctx, conn)
-	s := server{proxied: pg.Proxied(conn)}
+	s := server{proxied: postgres.Proxied(conn)}
 	err = conn.QueryRow(ctx, serverSQL).Scan(&s.role, &s.database, &s.major, &s.replicates, &s.mayCreate, &s.inherits, &s.logical,
 		&s.slots, &s.maxSlots, &s.senders, &s.maxSenders, &s.unboundedWAL, &s.standby)
 	if err != nil {
@@ -142,16 +142,16 @@ func (c *checker) identify(ctx context.Context, s server, running bool) (found o
 	if !s.replicates || s.senders >= s.maxSenders {
 		return found, false
 	}
-	conn, err := pg.ConnectReplication(ctx, c.connector)
+	conn, err := postgres.ConnectReplication(ctx, c.connector)
 	if err == nil {
-		defer pg.Close(conn)
+		defer postgres.Close(conn)
 		found.Source, err = wal.Identify(ctx, conn)
 	}
 	if err == nil {
 		found.Forks, err = wal.FollowedForks(ctx, conn, c.connector.Postgres, found.Source.Timeline)
 	}
 	if err != nil && s.proxied && fault.As(err) == nil {
-		err = pg.Pooled("postgres.url points to a pooler or proxy that does not pass on replication connections: " + err.Error())
+		err = postgres.Pooled("postgres.url points to a pooler or proxy that does not pass on replication connections: " + err.Error())
 	}
 	return found, c.passes(err)
 }

@@ -6,8 +6,8 @@ import (
 	"github.com/hashicorp/go-hclog"
 	"github.com/jackc/pgx/v5"
 
-	"github.com/pgsource/pgsource/internal/pg"
-	"github.com/pgsource/pgsource/internal/standby"
+	"github.com/pgsource/pgsource/internal/postgres"
+	"github.com/pgsource/pgsource/internal/postgres/standby"
 	"github.com/pgsource/pgsource/wal"
 )
 
@@ -53,7 +53,7 @@ func (c *checker) checkStreamingStandby(ctx context.Context, conn *pgx.Conn) {
 }
 
 func (c *checker) checkBackfillStandby(ctx context.Context, source *pgx.Conn) {
-	server, err := pg.ServerID(ctx, source)
+	server, err := postgres.ServerID(ctx, source)
 	if !c.passes(err) {
 		return
 	}

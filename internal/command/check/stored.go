@@ -6,10 +6,10 @@ import (
 	"slices"
 
 	"github.com/pgsource/pgsource/config"
+	"github.com/pgsource/pgsource/internal/command/report"
+	"github.com/pgsource/pgsource/internal/engine/tables"
 	"github.com/pgsource/pgsource/internal/fault"
 	"github.com/pgsource/pgsource/internal/kafka"
-	"github.com/pgsource/pgsource/internal/report"
-	"github.com/pgsource/pgsource/internal/tables"
 	"github.com/pgsource/pgsource/offsets"
 )
 

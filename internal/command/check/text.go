@@ -8,8 +8,8 @@ import (
 
 	"github.com/dustin/go-humanize"
 
+	"github.com/pgsource/pgsource/internal/command/report"
 	"github.com/pgsource/pgsource/internal/fault"
-	"github.com/pgsource/pgsource/internal/report"
 )
 
 // Write prints the report for a person, with the verdict last.

@@ -11,7 +11,7 @@ import (
 	"strings"
 
 	"github.com/pgsource/pgsource/config"
-	"github.com/pgsource/pgsource/internal/report"
+	"github.com/pgsource/pgsource/internal/command/report"
 )
 
 // Verdict says what became of a property.

@@ -10,12 +10,12 @@ import (
 	"strings"
 
 	"github.com/pgsource/pgsource/config"
-	"github.com/pgsource/pgsource/internal/catalog"
+	"github.com/pgsource/pgsource/internal/engine/history"
+	"github.com/pgsource/pgsource/internal/engine/tables"
 	"github.com/pgsource/pgsource/internal/fault"
 	"github.com/pgsource/pgsource/internal/kafka"
+	"github.com/pgsource/pgsource/internal/postgres/catalog"
 	"github.com/pgsource/pgsource/internal/record"
-	"github.com/pgsource/pgsource/internal/tables"
-	"github.com/pgsource/pgsource/internal/tables/history"
 	"github.com/pgsource/pgsource/offsets"
 )
 

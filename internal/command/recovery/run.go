@@ -13,12 +13,12 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/pgsource/pgsource/config"
+	"github.com/pgsource/pgsource/internal/engine/tables"
 	"github.com/pgsource/pgsource/internal/kafka"
-	"github.com/pgsource/pgsource/internal/lostoffsets"
-	"github.com/pgsource/pgsource/internal/pg"
+	"github.com/pgsource/pgsource/internal/postgres"
+	"github.com/pgsource/pgsource/internal/postgres/standby"
 	"github.com/pgsource/pgsource/internal/record"
-	"github.com/pgsource/pgsource/internal/standby"
-	"github.com/pgsource/pgsource/internal/tables"
+	"github.com/pgsource/pgsource/internal/run/lostoffsets"
 	"github.com/pgsource/pgsource/offsets"
 	"github.com/pgsource/pgsource/wal"
 )
@@ -57,17 +57,17 @@ func Run(ctx context.Context, cfg config.Kafka, c *config.Connector, o Options) 
 		return Plan{}, err
 	}
 	defer r.admin.Close()
-	if r.conn, err = pg.Connect(ctx, c); err != nil {
+	if r.conn, err = postgres.Connect(ctx, c); err != nil {
 		return Plan{}, err
 	}
-	defer pg.Close(r.conn)
+	defer postgres.Close(r.conn)
 	if err := wal.CheckSource(ctx, r.conn, c.Postgres); err != nil {
 		return Plan{}, err
 	}
-	if r.replication, err = pg.ConnectReplication(ctx, c); err != nil {
+	if r.replication, err = postgres.ConnectReplication(ctx, c); err != nil {
 		return Plan{}, err
 	}
-	defer pg.Close(r.replication)
+	defer postgres.Close(r.replication)
 	return r.run(ctx)
 }
 

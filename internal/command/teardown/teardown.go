@@ -14,8 +14,8 @@ import (
 	"github.com/pgsource/pgsource/config"
 	"github.com/pgsource/pgsource/internal/fault"
 	"github.com/pgsource/pgsource/internal/kafka"
-	"github.com/pgsource/pgsource/internal/pg"
-	"github.com/pgsource/pgsource/internal/sleep"
+	"github.com/pgsource/pgsource/internal/postgres"
+	"github.com/pgsource/pgsource/internal/run/wait"
 	"github.com/pgsource/pgsource/offsets"
 	"github.com/pgsource/pgsource/wal"
 )
@@ -35,11 +35,11 @@ type Plan struct {
 // Run returns the plan, and with remove carries it out. A run that is cut short
 // is finished by the next.
 func Run(ctx context.Context, cfg config.Kafka, c *config.Connector, remove bool) (Plan, error) {
-	conn, err := pg.Connect(ctx, c)
+	conn, err := postgres.Connect(ctx, c)
 	if err != nil {
 		return Plan{}, err
 	}
-	defer pg.Close(conn)
+	defer postgres.Close(conn)
 	plan, err := inspect(ctx, conn, c)
 	if err != nil {
 		return plan, err
@@ -107,11 +107,11 @@ func checkServer(ctx context.Context, conn *pgx.Conn, c *config.Connector, store
 	} else if standby && !c.Postgres.Standby {
 		return errors.New("the server is a standby: point postgres.url at the primary")
 	}
-	replication, err := pg.ConnectReplication(ctx, c)
+	replication, err := postgres.ConnectReplication(ctx, c)
 	if err != nil {
 		return err
 	}
-	defer pg.Close(replication)
+	defer postgres.Close(replication)
 	source, err := wal.Identify(ctx, replication)
 	if err != nil {
 		return err
@@ -126,7 +126,7 @@ func checkServer(ctx context.Context, conn *pgx.Conn, c *config.Connector, store
 func settledSlot(ctx context.Context, conn *pgx.Conn, name string) (*wal.Slot, error) {
 	for start := time.Now(); ; {
 		slot, err := wal.ReadSlot(ctx, conn, name)
-		if err != nil || slot == nil || slot.Holder == 0 || time.Since(start) > releaseWait || !sleep.For(ctx, 50*time.Millisecond) {
+		if err != nil || slot == nil || slot.Holder == 0 || time.Since(start) > releaseWait || !wait.Sleep(ctx, 50*time.Millisecond) {
 			return slot, err
 		}
 	}

@@ -7,8 +7,8 @@ import (
 	"slices"
 
 	"github.com/pgsource/pgsource/config"
+	"github.com/pgsource/pgsource/internal/command/report"
 	"github.com/pgsource/pgsource/internal/compare"
-	"github.com/pgsource/pgsource/internal/report"
 	"github.com/pgsource/pgsource/offsets"
 )
 

@@ -8,7 +8,7 @@ import (
 
 	"github.com/dustin/go-humanize"
 
-	"github.com/pgsource/pgsource/internal/report"
+	"github.com/pgsource/pgsource/internal/command/report"
 )
 
 // Report is the results of a connector's tables.

@@ -8,12 +8,12 @@ import (
 	"strings"
 
 	"github.com/pgsource/pgsource/config"
-	"github.com/pgsource/pgsource/internal/catalog"
+	"github.com/pgsource/pgsource/internal/command/report"
 	"github.com/pgsource/pgsource/internal/compare"
+	"github.com/pgsource/pgsource/internal/engine/tables"
 	"github.com/pgsource/pgsource/internal/kafka"
+	"github.com/pgsource/pgsource/internal/postgres/catalog"
 	"github.com/pgsource/pgsource/internal/record"
-	"github.com/pgsource/pgsource/internal/report"
-	"github.com/pgsource/pgsource/internal/tables"
 	"github.com/pgsource/pgsource/offsets"
 )
 

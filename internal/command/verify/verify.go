@@ -10,10 +10,10 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/pgsource/pgsource/config"
-	"github.com/pgsource/pgsource/internal/catalog"
 	"github.com/pgsource/pgsource/internal/compare"
 	"github.com/pgsource/pgsource/internal/kafka"
-	"github.com/pgsource/pgsource/internal/pg"
+	"github.com/pgsource/pgsource/internal/postgres"
+	"github.com/pgsource/pgsource/internal/postgres/catalog"
 )
 
 // Verifier compares one connector's tables, one at a time.
@@ -22,7 +22,7 @@ type Verifier struct {
 	config *config.Connector
 
 	client   *kgo.Client
-	session  pg.Session
+	session  postgres.Session
 	watch    *watch
 	comparer *compare.Comparer
 	// catalog is the last one read, or nil.
@@ -31,7 +31,7 @@ type Verifier struct {
 
 // Open connects to both servers. Tables are read at the pace of c's backfill.
 func Open(ctx context.Context, cfg config.Kafka, c *config.Connector, log hclog.Logger) (_ *Verifier, err error) {
-	v := &Verifier{kafka: cfg, config: c, session: pg.Session{Connector: c}}
+	v := &Verifier{kafka: cfg, config: c, session: postgres.Session{Connector: c}}
 	if v.watch, err = newWatch(cfg, &v.session); err != nil {
 		return nil, err
 	}

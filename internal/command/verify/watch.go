@@ -7,8 +7,8 @@ import (
 
 	"github.com/pgsource/pgsource/config"
 	"github.com/pgsource/pgsource/internal/compare"
-	"github.com/pgsource/pgsource/internal/pg"
-	"github.com/pgsource/pgsource/internal/sleep"
+	"github.com/pgsource/pgsource/internal/postgres"
+	"github.com/pgsource/pgsource/internal/run/wait"
 	"github.com/pgsource/pgsource/offsets"
 	"github.com/pgsource/pgsource/wal"
 )
@@ -25,14 +25,14 @@ const (
 type watch struct {
 	reader  *offsets.Reader
 	store   *offsets.Store
-	session *pg.Session
+	session *postgres.Session
 
 	// freeSince is zero while the slot was held when last seen.
 	freeSince time.Time
 }
 
 // newWatch opens no connection until one is needed.
-func newWatch(cfg config.Kafka, session *pg.Session) (*watch, error) {
+func newWatch(cfg config.Kafka, session *postgres.Session) (*watch, error) {
 	store, err := offsets.NewStore(cfg, session.Connector.Name)
 	if err != nil {
 		return nil, err
@@ -59,7 +59,7 @@ func (w *watch) state(ctx context.Context) (*offsets.State, error) {
 
 // await polls until done says so or fails, or the connector is seen not to work.
 func (w *watch) await(ctx context.Context, done func(*offsets.State) (bool, error)) error {
-	for wait := pollEvery; ; wait = min(wait+pollEvery, 10*pollEvery) {
+	for pause := pollEvery; ; pause = min(pause+pollEvery, 10*pollEvery) {
 		state, err := w.state(ctx)
 		if err != nil {
 			return err
@@ -70,7 +70,7 @@ func (w *watch) await(ctx context.Context, done func(*offsets.State) (bool, erro
 		if err := w.working(ctx, state); err != nil {
 			return err
 		}
-		if !sleep.For(ctx, wait) {
+		if !wait.Sleep(ctx, pause) {
 			return ctx.Err()
 		}
 	}

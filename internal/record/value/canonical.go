@@ -5,8 +5,8 @@ import (
 	"encoding/json"
 	"strconv"
 
-	"github.com/pgsource/pgsource/internal/pgtext"
-	"github.com/pgsource/pgsource/internal/sqltype"
+	"github.com/pgsource/pgsource/internal/postgres/pgtext"
+	"github.com/pgsource/pgsource/internal/postgres/sqltype"
 )
 
 // Canonical respells the JSON of a value, or the Connect JSON of its Avro, for

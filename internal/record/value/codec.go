@@ -10,9 +10,9 @@ import (
 	"strings"
 	"unsafe"
 
-	"github.com/pgsource/pgsource/internal/pgtext"
+	"github.com/pgsource/pgsource/internal/postgres/pgtext"
+	"github.com/pgsource/pgsource/internal/postgres/sqltype"
 	"github.com/pgsource/pgsource/internal/record/schema"
-	"github.com/pgsource/pgsource/internal/sqltype"
 )
 
 // Mapping says how each PostgreSQL type is encoded: Native, Typed or Debezium.

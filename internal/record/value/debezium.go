@@ -11,9 +11,9 @@ import (
 	oid "github.com/jackc/pgx/v5/pgtype"
 
 	"github.com/pgsource/pgsource/config"
-	"github.com/pgsource/pgsource/internal/pgtext"
+	"github.com/pgsource/pgsource/internal/postgres/pgtext"
+	"github.com/pgsource/pgsource/internal/postgres/sqltype"
 	"github.com/pgsource/pgsource/internal/record/schema"
-	"github.com/pgsource/pgsource/internal/sqltype"
 )
 
 // Debezium is the mapping of the profile debezium.

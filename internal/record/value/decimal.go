@@ -6,7 +6,7 @@ import (
 	"strings"
 
 	"github.com/pgsource/pgsource/config"
-	"github.com/pgsource/pgsource/internal/pgtext"
+	"github.com/pgsource/pgsource/internal/postgres/pgtext"
 	"github.com/pgsource/pgsource/internal/record/schema"
 )
 

@@ -6,7 +6,7 @@ import (
 
 	oid "github.com/jackc/pgx/v5/pgtype"
 
-	"github.com/pgsource/pgsource/internal/sqltype"
+	"github.com/pgsource/pgsource/internal/postgres/sqltype"
 )
 
 // Codec returns the encoding of a column.

@@ -7,7 +7,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/pgsource/pgsource/internal/pgtext"
+	"github.com/pgsource/pgsource/internal/postgres/pgtext"
 	"github.com/pgsource/pgsource/internal/record/schema"
 )
 

@@ -9,8 +9,8 @@ import (
 
 	oid "github.com/jackc/pgx/v5/pgtype"
 
-	"github.com/pgsource/pgsource/internal/pgtext"
-	"github.com/pgsource/pgsource/internal/sqltype"
+	"github.com/pgsource/pgsource/internal/postgres/pgtext"
+	"github.com/pgsource/pgsource/internal/postgres/sqltype"
 )
 
 // ErrStaleType says that a composite value does not fit its type's fields. The

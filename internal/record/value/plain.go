@@ -3,7 +3,7 @@ package value
 import (
 	"bytes"
 
-	"github.com/pgsource/pgsource/internal/pgtext"
+	"github.com/pgsource/pgsource/internal/postgres/pgtext"
 )
 
 // Bytes returns the codec of plain bytes.

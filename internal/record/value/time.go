@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/pgsource/pgsource/config"
-	"github.com/pgsource/pgsource/internal/pgtext"
+	"github.com/pgsource/pgsource/internal/postgres/pgtext"
 	"github.com/pgsource/pgsource/internal/record/schema"
 )
 

@@ -6,8 +6,8 @@ import (
 
 	oid "github.com/jackc/pgx/v5/pgtype"
 
+	"github.com/pgsource/pgsource/internal/postgres/sqltype"
 	"github.com/pgsource/pgsource/internal/record/schema"
-	"github.com/pgsource/pgsource/internal/sqltype"
 )
 
 // Typed is the mapping of the default profile in Avro, with its logical types.

@@ -51,7 +51,7 @@ func TestJSONFields(t *testing.T) {
 	e := withoutServers(t)
 	var fields jsonFacts
 	for _, p := range load(e) {
-		if p.PkgPath != module+"/cmd/pgsource" && p.PkgPath != module+"/internal/httpapi" {
+		if p.PkgPath != module+"/cmd/pgsource" && p.PkgPath != module+"/internal/run/httpapi" {
 			continue
 		}
 		for _, file := range p.Syntax {

@@ -10,8 +10,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/pgsource/pgsource/config"
+	"github.com/pgsource/pgsource/internal/postgres/where"
 	"github.com/pgsource/pgsource/internal/test/harness"
-	"github.com/pgsource/pgsource/internal/where"
 	"github.com/pgsource/pgsource/offsets"
 )
 

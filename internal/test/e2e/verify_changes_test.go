@@ -13,7 +13,7 @@ import (
 
 	"github.com/pgsource/pgsource/config"
 	"github.com/pgsource/pgsource/internal/compare"
-	"github.com/pgsource/pgsource/internal/tables"
+	"github.com/pgsource/pgsource/internal/engine/tables"
 	"github.com/pgsource/pgsource/internal/test/harness"
 	"github.com/pgsource/pgsource/offsets"
 	"github.com/pgsource/pgsource/testenv"

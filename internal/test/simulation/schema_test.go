@@ -7,9 +7,9 @@ import (
 	"strings"
 
 	"github.com/pgsource/pgsource/config"
-	"github.com/pgsource/pgsource/internal/catalog"
-	"github.com/pgsource/pgsource/internal/row"
-	"github.com/pgsource/pgsource/internal/sqltype"
+	"github.com/pgsource/pgsource/internal/postgres/catalog"
+	"github.com/pgsource/pgsource/internal/postgres/row"
+	"github.com/pgsource/pgsource/internal/postgres/sqltype"
 	"github.com/pgsource/pgsource/wal"
 )
 

@@ -6,10 +6,10 @@ import (
 	"strconv"
 
 	"github.com/pgsource/pgsource/config"
-	"github.com/pgsource/pgsource/internal/catalog"
+	"github.com/pgsource/pgsource/internal/engine/sequencer"
 	"github.com/pgsource/pgsource/internal/kafka"
-	"github.com/pgsource/pgsource/internal/row"
-	"github.com/pgsource/pgsource/internal/sequencer"
+	"github.com/pgsource/pgsource/internal/postgres/catalog"
+	"github.com/pgsource/pgsource/internal/postgres/row"
 	"github.com/pgsource/pgsource/snapshot"
 	"github.com/pgsource/pgsource/wal"
 )

@@ -1,0 +1,86 @@
+package sequencer
+
+import (
+	"crypto/sha256"
+	"maps"
+	"slices"
+
+	"github.com/pgsource/pgsource/config"
+	"github.com/pgsource/pgsource/internal/postgres/row"
+	"github.com/pgsource/pgsource/offsets"
+)
+
+const (
+	// maxStreamed bounds the memory of streamedRows, at about 30 MB with its stored pages.
+	maxStreamed = 500_000
+	// pageBytes is small, since the last page is written again with each transaction.
+	pageBytes = 64 * offsets.RowHashSize
+)
+
+type rowHash [offsets.RowHashSize]byte
+
+// streamedRows has the rows that were streamed from an outbox while it had old rows to
+// send. The backfill finds them in the table too, and must not send them again. They are
+// stored with their events, so that holds across restarts.
+type streamedRows struct {
+	all map[rowHash]struct{}
+	// pages are those that are stored. unsaved starts with the page that comes after
+	// them all, or that is the last of them if that is not full.
+	pages   map[int]bool
+	next    int
+	unsaved []byte
+	changed bool
+	scratch []byte
+}
+
+func restoreStreamed(pages map[int][]byte) streamedRows {
+	s := streamedRows{all: map[rowHash]struct{}{}, pages: map[int]bool{}}
+	for page, hashes := range pages {
+		s.pages[page], s.next = true, max(s.next, page+1)
+		for h := range slices.Chunk(hashes, offsets.RowHashSize) {
+			s.all[rowHash(h)] = struct{}{}
+		}
+	}
+	return s
+}
+
+// hash is of a row's table and identity.
+func (s *streamedRows) hash(table config.TableName, identity []int, r row.Tuple) rowHash {
+	text := append(append(append(append(s.scratch[:0], table.Schema...), 0), table.Table...), 0)
+	for _, at := range identity {
+		text = append(append(text, r[at].Text...), 0) // PostgreSQL's text has no NUL
+	}
+	s.scratch = text
+	sum := sha256.Sum256(text)
+	return rowHash(sum[:offsets.RowHashSize])
+}
+
+func (s *streamedRows) has(h rowHash) bool {
+	_, found := s.all[h]
+	return found
+}
+
+func (s *streamedRows) add(h rowHash) {
+	s.all[h], s.unsaved, s.changed = struct{}{}, append(s.unsaved, h[:]...), true
+}
+
+// save puts what is new into the output.
+func (s *streamedRows) save(store *offsets.Store, out *output) {
+	if !s.changed {
+		return
+	}
+	for s.changed = false; len(s.unsaved) > 0; s.unsaved, s.next = s.unsaved[pageBytes:], s.next+1 {
+		s.pages[s.next] = true
+		if out.put(store.Streamed(s.next, s.unsaved[:min(len(s.unsaved), pageBytes)])); len(s.unsaved) < pageBytes {
+			return
+		}
+	}
+}
+
+// erase forgets all rows, and removes the stored pages.
+func (s *streamedRows) erase(store *offsets.Store, out *output) {
+	for _, page := range slices.Sorted(maps.Keys(s.pages)) {
+		out.put(store.Streamed(page, nil))
+	}
+	*s = restoreStreamed(nil)
+}

@@ -1,0 +1,195 @@
+package tables
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/pgsource/pgsource/config"
+	"github.com/pgsource/pgsource/internal/fault"
+	"github.com/pgsource/pgsource/internal/postgres/catalog"
+	"github.com/pgsource/pgsource/offsets"
+)
+
+// Problem returns the halt for a table whose records would show a hidden column, or
+// cannot be as the file says. It is nil for any other.
+func (x Exclusions) Problem(c *config.Connector, p *Plan, stored offsets.Table) *fault.Halt {
+	// Only a block for this one table can say that data from another is to be shown, and
+	// only if the block is newer than the data's coming.
+	_, block := c.Overrides[p.Def.Name]
+	check := exposure{x: x, file: c, Plan: p, block: block, consents: block && !stored.History.Block}
+	if problem := cmp.Or(check.inTable(), check.inLeaves()); problem != nil {
+		return problem
+	}
+	if twin := p.Def.Twin; twin != nil && !block && stored.Topic == "" && len(x[twin.OID]) > 0 {
+		if names := x.names(nil, twin.OID); slices.ContainsFunc(names, func(name string) bool { return !p.Columns.Hides(name) }) {
+			halt := inherited(p.Def, x[twin.OID][0], names)
+			halt.Detail = fmt.Sprintf("%s may have been a partition of %s, %s", p.Def.Name, twin.Name, x[twin.OID][0].clause())
+			return halt
+		}
+	}
+	fresh := stored.Topic == "" || stored.Settings != p.Settings
+	if problem := check.misspelled(c, fresh); problem != nil {
+		return problem
+	}
+	return p.shapeProblem(c, stored, fresh)
+}
+
+type exposure struct {
+	x    Exclusions
+	file *config.Connector
+	*Plan
+	block, consents bool
+}
+
+func (c exposure) inTable() *fault.Halt {
+	def, s := c.Def, c.Columns
+	for _, e := range c.x[def.OID] {
+		name, exists := e.nameIn(def)
+		covered := !exists || s.covers(e.Hidden, name)
+		if e.Name == "" { // the table's own list may be taken away, but not left behind
+			covered = e.owner == def.Name || s.Allowed != nil
+		}
+		covered = covered && !c.showsMore(e, name)
+		// A block with a wildcard counts only if it hides the column.
+		spoken := c.block || e.Name == "" || s.Hides(cmp.Or(name, e.Name))
+		switch {
+		case e.owner != def.Name && (!spoken || !covered && !c.consents):
+			halt := inherited(def, e, c.x.names(def, def.OID))
+			if !exists && e.Number == 0 && e.Name != "" {
+				halt.Remedy = "it has no column of that name now: give it a table block whose exclude_columns names the column that holds that data, if any, and restart pgsource"
+			}
+			return halt
+		case covered || !c.x.renamed(c.Plan, e, name):
+		case e.Masked:
+			return fault.New(fault.TableUnsupported, "masked column %q of %s has been renamed to %q", e.Name, def.Name, name).
+				Fix("give %q the same mask in the table block for %s, and restart pgsource", name, def.Name)
+		default:
+			return fault.New(fault.TableUnsupported, "excluded column %q of %s has been renamed to %q", e.Name, def.Name, name).
+				Fix("add %q to exclude_columns in the table block for %s, and restart pgsource", name, def.Name)
+		}
+	}
+	return nil
+}
+
+// showsMore reports whether the table's own list or mask would show more of another table's
+// data than that table's does. name is what the column is called now.
+func (c exposure) showsMore(e exclusion, name string) bool {
+	if e.owner == c.Def.Name {
+		return false
+	}
+	ours, theirs := c.Columns, Select(c.file, e.owner)
+	if e.Name == "" {
+		return theirs.Allowed != nil && slices.ContainsFunc(c.Def.Columns, func(column catalog.Column) bool {
+			return !slices.Contains(theirs.Allowed, column.Name) && ours.reveals(column.Name)
+		})
+	}
+	return name != "" && ours.reveals(name) && theirs.Hides(e.Name) && (theirs.Omits(e.Name) || theirs.Masks[e.Name] != ours.Masks[name])
+}
+
+// reveals reports whether records tell anything of a column's values but that they are not NULL.
+func (s Selection) reveals(column string) bool {
+	kind := s.Masks[column].Kind
+	return !s.Omits(column) && kind != config.MaskNull && kind != config.MaskText
+}
+
+func (c exposure) inLeaves() *fault.Halt {
+	for _, leaf := range c.Def.Leaves {
+		for _, e := range c.x[leaf.OID] {
+			covered := e.coveredIn(leaf, c.Columns) || e.Name == "" && c.Columns.Allowed != nil
+			if covered = covered && !c.showsMore(e, e.Name); leaf.OID != c.Def.OID && e.owner != c.Def.Name && !c.consents && !covered {
+				return inherited(c.Def, e, c.x.names(nil, leaf.OID))
+			}
+		}
+	}
+	return nil
+}
+
+// misspelled finds a name in the file that is no column. fresh says that the table has not
+// been delivered under these settings, so that the column cannot just have been dropped.
+func (c exposure) misspelled(file *config.Connector, fresh bool) *fault.Halt {
+	def := c.Def
+	hidden, allowed := expected(file, def)
+	for _, name := range hidden {
+		// A name that was right once is no misspelling. Its column is dropped, or is checked above.
+		known := slices.ContainsFunc(c.x[def.OID], func(e exclusion) bool { return e.Name == name && (e.Number != 0 || e.owner == def.Name) })
+		if setting := "exclude_columns"; def.Index(name) < 0 && !known {
+			if !slices.Contains(c.Columns.Excluded, name) {
+				setting = "mask"
+			}
+			return fault.New(fault.TableUnsupported, "%s names %q, but %s has no such published column", setting, name, def.Name).
+				Fix("in %s, write the name that the column has in this table; remove it only if no column of the table holds that data", setting)
+		}
+	}
+	if !fresh {
+		return nil
+	}
+	if at := slices.IndexFunc(allowed, func(name string) bool { return def.Index(name) < 0 }); at >= 0 {
+		return fault.New(fault.TableUnsupported, "columns names %q, but %s has no such published column", allowed[at], def.Name).
+			Fix("in columns, write the name that the column has in this table, or remove it")
+	}
+	if len(def.Unmatched) > 0 {
+		return fault.New(fault.TableUnsupported, "a table block that matches %s names column %q, but no matching table has it", def.Name, def.Unmatched[0]).
+			Fix("spell it as the catalog does; remove it only if no column of these tables holds that data")
+	}
+	return nil
+}
+
+// findTwins finds, for each table that may be a former partition, a partitioned table
+// with hidden columns and the same names of columns.
+func findTwins(c *config.Connector, defs []*catalog.Table) {
+	for _, twin := range defs {
+		if !twin.Partitioned || Select(c, twin.Name).All() {
+			continue
+		}
+		for _, def := range defs {
+			if def.MaybeDetached && def != twin && len(def.Columns) == len(twin.Columns) &&
+				!slices.ContainsFunc(def.Columns, func(column catalog.Column) bool { return twin.Index(column.Name) < 0 }) {
+				def.Twin = twin
+			}
+		}
+	}
+}
+
+// inherited is the halt for a table that has come by another's hidden column. Its remedy
+// excludes the columns with these names.
+func inherited(def *catalog.Table, e exclusion, names []string) *fault.Halt {
+	halt := fault.New(fault.TableUnsupported, "%s holds rows of %s, %s", def.Name, e.owner, e.clause())
+	if e.Name == "" || e.Masked {
+		return halt.Fix("give it a table block with the columns, masks and exclusions that %s has, and restart pgsource", e.owner)
+	}
+	quoted := make([]string, len(names))
+	for i, name := range names {
+		quoted[i] = strconv.Quote(name)
+	}
+	return halt.Fix("give it a table block that excludes the column, and restart pgsource: table %q { exclude_columns = [%s] }", def.Name.String(), strings.Join(quoted, ", "))
+}
+
+// clause follows the name of the exclusion's owner in a message.
+func (e exclusion) clause() string {
+	switch {
+	case e.Name == "":
+		return "of which only the listed columns are sent"
+	case e.Masked:
+		return fmt.Sprintf("whose column %q is masked", e.Name)
+	}
+	return fmt.Sprintf("whose column %q is excluded", e.Name)
+}
+
+// names returns what the hidden columns of a relation are called in def, or with nil
+// what they were called.
+func (x Exclusions) names(def *catalog.Table, oid uint32) (names []string) {
+	for _, e := range x[oid] {
+		name := e.Name
+		if def != nil {
+			now, _ := e.nameIn(def)
+			name = cmp.Or(now, name)
+		}
+		if name != "" && !slices.Contains(names, name) {
+			names = append(names, name)
+		}
+	}
+	return names
+}

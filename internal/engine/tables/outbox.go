@@ -1,0 +1,114 @@
+package tables
+
+import (
+	"iter"
+	"slices"
+
+	"github.com/pgsource/pgsource/config"
+	"github.com/pgsource/pgsource/internal/engine/history"
+	"github.com/pgsource/pgsource/internal/fault"
+	"github.com/pgsource/pgsource/internal/record"
+	"github.com/pgsource/pgsource/offsets"
+)
+
+// The causes for which an outbox is reported. No backfill can settle them, since it could
+// not tell which rows have been sent.
+const (
+	OutboxMissedEvents = "rows that were inserted while it was not delivered have not been sent"
+	OutboxUnfinished   = "its backfill was stopped, so some of its old rows have not been sent"
+)
+
+// OutboxRemedy says how to settle a report on an outbox.
+func OutboxRemedy(connector string, table string) string {
+	return "an outbox is not backfilled again: insert the missing events again, then clear this report with `pgsource backfill --connector " +
+		connector + " --cancel " + table + "`"
+}
+
+// OutboxProblem returns why the rows of an outbox cannot be made events, or nil.
+func (p *Plan) OutboxProblem(c *config.Connector, stored offsets.Table) *fault.Halt {
+	if !p.Outbox {
+		return nil
+	}
+	if !p.Keyed() && stored.History.Outbox == nil && c.Backfills(p.Def.Name) {
+		return fault.New(fault.TableUnsupported, "%s has no key, so a backfill could not tell its old rows from those that are streamed", p.Def.Name).
+			Fix("give it a primary key, or remove backfill from the outbox block")
+	}
+	_, err := record.NewFormat(c, "").CompileOutbox(p.Layout())
+	return fault.As(err)
+}
+
+// CompactedEvents is the halt for an outbox whose one topic is compacted.
+func CompactedEvents(name config.TableName, topic string) *fault.Halt {
+	return fault.New(fault.TopicInvalid, "topic %q is compacted, which would lose events of %s", topic, name).Fix(stopCompaction)
+}
+
+// outboxAfter returns what to store of a table as an outbox, which is nil if it is none.
+func (p *Plan) outboxAfter(old offsets.Table) *history.Outbox {
+	var next history.Outbox
+	if !p.Outbox {
+		return nil
+	}
+	if old.History.Outbox != nil {
+		if next = *old.History.Outbox; old.Topic != p.Topic {
+			next.Topics = nil
+		}
+	}
+	return &next
+}
+
+// OutboxResponse is what a connector does after Follow has taken an outbox from old to next.
+type OutboxResponse struct {
+	// New says that the table was no outbox so far. Only then can it be backfilled.
+	New bool
+	// Missed says that there was a time in which its inserts were not delivered.
+	Missed bool
+	// Rekeyed says that a backfill could no longer tell which rows it has passed.
+	Rekeyed bool
+}
+
+// RespondOutbox takes the place of Respond for an outbox. Nothing that DDL or the file does
+// to old rows matters, as each was an event when it was inserted.
+func RespondOutbox(old, next offsets.Table) OutboxResponse {
+	if old.History.Outbox == nil {
+		return OutboxResponse{New: true}
+	}
+	was, now := old.Catalog, next.Catalog
+	if was.OID == 0 { // after `recover`
+		was = now
+	}
+	return OutboxResponse{
+		Missed:  old.Idle || was.OID != now.OID || was.Membership != now.Membership,
+		Rekeyed: !slices.Equal(old.Key, next.Key) || was.Key != now.Key || was.Order != now.Order,
+	}
+}
+
+// outboxTopics returns the topic of each outbox block.
+func outboxTopics(c *config.Connector) (topics []string) {
+	for _, w := range c.Wildcards {
+		if w.Outbox != nil {
+			topics = append(topics, w.Outbox.Topic)
+		}
+	}
+	for _, t := range c.Overrides {
+		if t.Outbox != nil {
+			topics = append(topics, t.Outbox.Topic)
+		}
+	}
+	return topics
+}
+
+// NamedByRows returns those of the topics that the rows of an outbox can name, perhaps more than once.
+func NamedByRows(c *config.Connector, topics iter.Seq[string]) (named []string) {
+	for _, template := range outboxTopics(c) {
+		if !record.IsTemplate(template) {
+			continue
+		}
+		names := record.TemplateNames(template)
+		for topic := range topics {
+			if names.MatchString(topic) {
+				named = append(named, topic)
+			}
+		}
+	}
+	return named
+}

@@ -1,0 +1,77 @@
+// Package tables decides how each table is delivered, and what a change in the
+// catalog means for its topic. NewPlan makes a table's plan, which the stream, the
+// backfill, verify, check and recover all follow. Only discover.go does I/O.
+package tables
+
+import (
+	"github.com/pgsource/pgsource/config"
+	"github.com/pgsource/pgsource/internal/postgres/catalog"
+	"github.com/pgsource/pgsource/internal/record"
+	"github.com/pgsource/pgsource/offsets"
+	"github.com/pgsource/pgsource/snapshot"
+)
+
+// Plan says how one table is delivered.
+type Plan struct {
+	// Def is the table as the catalog has it.
+	Def *catalog.Table
+	// Identity has the columns that tell rows apart, or is nil. The backfill walks it.
+	Identity catalog.Key
+	// MessageKey names the columns that Kafka partitions and compacts by, or is nil.
+	MessageKey []string
+	// Columns says which are sent, and how.
+	Columns Selection
+	// Route has the topic.
+	Route
+	// Settings is a fingerprint of the settings that shape the records.
+	Settings string
+}
+
+// NewPlan returns the plan for a table, given what is stored under its name.
+func NewPlan(c *config.Connector, def *catalog.Table, stored offsets.Table) *Plan {
+	p := &Plan{Def: def, Columns: Select(c, def.Name), Route: RouteOf(c, def.Name), Settings: Settings(c, def.Name)}
+	p.Identity = p.identity(def, stored)
+	if p.MessageKey = p.Key; p.Key == nil {
+		p.MessageKey = p.Identity.Names()
+	}
+	return p
+}
+
+// Keyed reports whether the table has an identity.
+func (p *Plan) Keyed() bool { return p.Identity != nil }
+
+// Sent returns the names of the columns that records have.
+func (p *Plan) Sent() (names []string) {
+	for _, c := range p.Def.Columns {
+		if !p.Columns.Omits(c.Name) {
+			names = append(names, c.Name)
+		}
+	}
+	return names
+}
+
+func (p *Plan) omitted() (names []string) {
+	for _, c := range p.Def.Columns {
+		if p.Columns.Omits(c.Name) {
+			names = append(names, c.Name)
+		}
+	}
+	return names
+}
+
+// Layout returns what an encoder of the table's rows is compiled from.
+func (p *Plan) Layout() record.Table {
+	t := record.Table{Name: p.Def.Name, Topic: p.Topic, Columns: p.Def.Layout(), Excluded: p.omitted(), Masks: p.Columns.Masks, Tag: p.Tag}
+	if t.ChosenKey = p.Key != nil; t.ChosenKey {
+		t.Identity = p.Def.Indexes(p.Identity)
+	}
+	for _, name := range p.MessageKey {
+		t.Key = append(t.Key, p.Def.Index(name))
+	}
+	return t
+}
+
+// Job returns the job that reads the whole table, for a topic with that many partitions.
+func (p *Plan) Job(partitions int32) snapshot.Job {
+	return snapshot.Job{Table: p.Def, Key: p.Identity, Excluded: p.omitted(), Topic: p.Topic, Partitions: partitions}
+}

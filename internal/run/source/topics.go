@@ -1,0 +1,138 @@
+package source
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/pgsource/pgsource/internal/engine/sequencer"
+	"github.com/pgsource/pgsource/internal/engine/tables"
+	"github.com/pgsource/pgsource/internal/fault"
+	"github.com/pgsource/pgsource/internal/kafka"
+	"github.com/pgsource/pgsource/internal/postgres/catalog"
+	"github.com/pgsource/pgsource/internal/record"
+)
+
+// MaxBytes returns a topic's max.message.bytes as last seen, or 0.
+func (s *Source) MaxBytes(topic string) int32 { return int32((*s.topics.Load())[topic].MaxBytes) }
+
+// describe returns sequencer.Poll.Topics.
+func (s *Source) describe(ctx context.Context, defs []*catalog.Table) (map[string]kafka.Topic, error) {
+	known := *s.topics.Load()
+	var names []string
+	for _, def := range defs {
+		if name := record.Topic(s.config, def.Name); def.Problem == nil && known[name].Name != "" {
+			names = append(names, name)
+		}
+	}
+	for _, own := range tables.OwnTopics(s.config) {
+		if known[own.Name].Name != "" {
+			names = append(names, own.Name)
+		}
+	}
+	if named := tables.NamedByRows(s.config, maps.Keys(known)); named != nil {
+		names = slices.Compact(slices.Sorted(slices.Values(append(names, named...))))
+	}
+	found, err := kafka.DescribeTopics(ctx, s.admin, names)
+	if fault.As(err) != nil && s.config.Isolate {
+		found, err = s.describeEach(ctx, names)
+	}
+	if err != nil {
+		return nil, err
+	}
+	for _, name := range names {
+		if _, exists := found[name]; !exists {
+			found[name] = kafka.Topic{}
+		}
+	}
+	return found, s.remember(found)
+}
+
+// describeEach leaves out a topic that Kafka refuses to describe, and forgets it. The
+// sequencer then asks for it, and learns of the refusal.
+func (s *Source) describeEach(ctx context.Context, names []string) (map[string]kafka.Topic, error) {
+	all, known := map[string]kafka.Topic{}, maps.Clone(*s.topics.Load())
+	for _, name := range names {
+		found, err := kafka.DescribeTopics(ctx, s.admin, []string{name})
+		if fault.As(err) != nil {
+			delete(known, name)
+		} else if err != nil {
+			return nil, err
+		}
+		maps.Copy(all, found)
+	}
+	s.topics.Store(&known)
+	return all, nil
+}
+
+func (s *Source) remember(found map[string]kafka.Topic) error {
+	known := maps.Clone(*s.topics.Load())
+	for name, topic := range found {
+		// A producer keeps the limit that it first saw, so this takes a new epoch.
+		if was, ok := known[name]; ok && topic.MaxBytes > was.MaxBytes {
+			return fmt.Errorf("max.message.bytes of topic %s was raised", name)
+		}
+		if topic.Name != "" {
+			known[name] = topic
+		}
+	}
+	s.topics.Store(&known)
+	return nil
+}
+
+// provide asks for all topics together. If Kafka refuses, it asks for each alone, so
+// that the refusal stays with its topic.
+func (s *Source) provide(ctx context.Context, q *sequencer.ProvideTopics) error {
+	q.Topics = make(map[string]sequencer.Provided, len(q.Specs))
+	err := s.ensure(ctx, q, q.Specs)
+	if fault.As(err) == nil {
+		return err
+	}
+	for _, spec := range q.Specs {
+		if err := s.ensure(ctx, q, []kafka.TopicSpec{spec}); fault.As(err) != nil {
+			q.Topics[spec.Name] = sequencer.Provided{Refusal: fault.As(err)}
+		} else if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (s *Source) ensure(ctx context.Context, q *sequencer.ProvideTopics, specs []kafka.TopicSpec) error {
+	var measure []string
+	for _, spec := range specs {
+		if q.Measure[spec.Name] {
+			measure = append(measure, spec.Name)
+		}
+	}
+	existed, err := kafka.DescribeTopics(ctx, s.admin, measure)
+	if err != nil {
+		return err
+	}
+	found, err := kafka.EnsureTopics(ctx, s.admin, specs)
+	if err != nil {
+		return err
+	}
+	if s.config.Isolate { // a refused write would interrupt every table
+		permissions, err := kafka.AskPermissions(ctx, s.admin, slices.Collect(maps.Keys(found)))
+		if err != nil {
+			return err
+		}
+		if denials := permissions.Denials(kmsg.ACLOperationWrite); len(denials) > 0 {
+			return denials[0]
+		}
+	}
+	for name, topic := range found {
+		var extent kafka.Extent
+		if _, old := existed[name]; old {
+			if extent, err = kafka.Measure(ctx, s.admin, name); err != nil {
+				return err
+			}
+		}
+		q.Topics[name] = sequencer.Provided{Topic: topic, HasRecords: extent.Kept > 0}
+	}
+	return s.remember(found)
+}

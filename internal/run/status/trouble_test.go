@@ -1,0 +1,120 @@
+package status
+
+import (
+	"encoding/json"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/pgsource/pgsource/config"
+	tablehistory "github.com/pgsource/pgsource/internal/engine/history"
+	"github.com/pgsource/pgsource/internal/fault"
+	"github.com/pgsource/pgsource/offsets"
+)
+
+var unattended = config.Connector{Name: "shop", Isolate: true, RepairSchemaChanges: true, Audit: &config.Audit{}}.WithDefaults()
+
+// troubled has a table in each state that the settings for running unattended add.
+func troubled() facts {
+	f := busy()
+	f.stored.Token = offsets.NewToken(1, 1, []offsets.Entry{
+		{TableName: name("locked"), Refill: true}, {TableName: name("swapped"), Repair: true, DeletesOnly: true},
+	}).Next()
+	f.stored.Activity = offsets.Activity{Table: name("locked"), Since: noon}
+	f.stored.Tables = map[config.TableName]offsets.Table{}
+	audit := func(result tablehistory.AuditResult, age time.Duration) tablehistory.Audit {
+		return tablehistory.Audit{Result: result, At: noon.Add(-age)}
+	}
+	for table, h := range map[string]tablehistory.Table{
+		"altered": {Audit: audit("", time.Minute)},
+		"aside":   {Retry: tablehistory.Retry{Failures: 4, At: noon.Add(40 * time.Second)}, Audit: audit(tablehistory.Equal, 99*time.Hour)},
+		"denied":  {Audit: tablehistory.Audit{Result: tablehistory.Failed, At: noon.Add(-time.Minute), Failure: "no Read"}},
+		"fixed":   {LeftOut: tablehistory.LeftOut{Total: 9}, Retry: tablehistory.Retry{Failures: 1, At: noon}, Audit: audit(tablehistory.Repaired, 47*time.Hour)},
+		"large":   {LeftOut: tablehistory.LeftOut{Total: 7, Open: 2, Reason: fault.RecordTooLarge}, Audit: audit(tablehistory.Equal, 49*time.Hour)},
+		"locked":  {Unfilled: [][]string{{"a row value"}, {"a row value too"}}},
+		"swapped": {},
+	} {
+		t := offsets.Table{Copied: true, Rows: 5, History: h}
+		switch table {
+		case "altered":
+			t.Check = "it was rewritten"
+		case "aside":
+			t.Idle, t.Problem = true, fault.New(fault.SchemaRejected, "subject s").Fix("relax it")
+		case "swapped":
+			t.NeedsBackfill = "it was recreated"
+		}
+		f.stored.Tables[name(table)] = t
+	}
+	return f
+}
+
+func TestTextOfTrouble(t *testing.T) {
+	var got strings.Builder
+	build(unattended, troubled(), &history{}).Write(&got, false)
+	const want = `shop: running
+  lag             1.0 MiB, at most 2s
+  WAL retained    3.0 MiB; the slot is lost after 1.0 GiB more
+  audits          1 failed, 1 repaired, 1 equal, 1 not yet audited
+  awaits repair   public.altered: it was rewritten
+  set aside       public.aside: schema_rejected: subject s
+  fix             relax it
+  next try        in 40s, after 4 failures
+  audit failed    public.denied: no Read
+  rows left out   2 rows of public.large: record_too_large
+  fix             topic shop.errors names each row and column; fix the cause, then run ` + "`pgsource verify --connector shop --repair`" + ` on the table
+  audit overdue   public.large has not been audited for 49h0m
+  to read again   2 rows of public.locked: large values could not be read while the table was locked
+  needs backfill  public.swapped: it was recreated
+
+  TABLE           BACKFILL   ROWS  AUDIT
+  public.locked   repairing  0     -                    rows that lack their large values
+  public.swapped  pending    -     -                    deletes for keys that are gone
+  public.altered  done       5     not yet              awaits repair
+  public.aside    none       -     -                    set aside
+  public.denied   done       5     failed, 1m0s ago
+  public.fixed    done       5     repaired, 47h0m ago
+  public.large    done       5     equal, 49h0m ago     rows left out
+`
+	if got.String() != want {
+		t.Errorf("got:\n%s\nwant:\n%s", &got, want)
+	}
+}
+
+func jsonOf(t *testing.T, c *config.Connector) string {
+	t.Helper()
+	text, err := json.Marshal(build(c, troubled(), &history{}))
+	if err != nil {
+		t.Fatal(err)
+	}
+	return string(text)
+}
+
+func TestJSONOfTrouble(t *testing.T) {
+	got := jsonOf(t, unattended)
+	for _, want := range []string{
+		`"checking":"it was rewritten","awaits_repair":true`,
+		`"retry":{"failures":4,"at":"2030-01-01T12:00:40Z","seconds":40}`,
+		`"left_out":{"total":7,"open":2,"reason":"record_too_large","notices":"shop.errors"}`,
+		`"audit":{"result":"equal","at":"2029-12-30T11:00:00Z","age_seconds":176400,"overdue":true}`,
+		`"partial_repair":"toast","rows_to_reread":2`,
+	} {
+		if !strings.Contains(got, want) {
+			t.Errorf("no %s in %s", want, got)
+		}
+	}
+	if strings.Contains(got, "a row value") {
+		t.Errorf("a key is shown: %s", got)
+	}
+}
+
+func TestASettingThatIsTakenOutPromisesNothing(t *testing.T) {
+	got := jsonOf(t, shop)
+	for _, field := range []string{`"audit"`, `"retry"`, `"awaits_repair"`} {
+		if strings.Contains(got, field) {
+			t.Errorf("%s is in %s", field, got)
+		}
+	}
+	if !strings.Contains(got, `"open":2`) {
+		t.Errorf("the rows that were left out are forgotten: %s", got)
+	}
+}
