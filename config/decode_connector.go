@@ -154,11 +154,15 @@ func decodeAudit(b block) *Audit {
 	if b.absent {
 		return nil
 	}
-	return &Audit{
+	audit := &Audit{
 		Interval:         time.Duration(b.number("interval_seconds", 0, 1, 366*24*3600)) * time.Second,
 		Repair:           b.flag("repair", false),
 		MaxRowsPerSecond: b.number("max_rows_per_second", 0, 1, 1_000_000_000),
 	}
+	if !b.flag("enabled", true) {
+		return nil
+	}
+	return audit
 }
 
 func decodeTopics(b block) Topics {

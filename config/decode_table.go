@@ -97,20 +97,21 @@ func (b tableBlock) agree(earlier []tableBlock) {
 
 func decodeTable(b block) (t Table, choices map[string]string) {
 	t = Table{
-		PauseStream:    choice(b, "on_contention", "halt", "pause_stream") == "pause_stream",
-		ExcludeColumns: b.columns("exclude_columns", `["password_hash"]`),
-		Columns:        b.columns("columns", `["id", "country"]`),
-		Mask:           decodeMasks(b),
-		Rename:         decodeRename(b),
-		Where:          strings.TrimSpace(b.text("where")),
-		Key:            decodeKey(b),
-		Operations:     decodeOperations(b),
-		Topic:          b.topicTemplate(tableNames),
-		Shared:         b.flag("shared", false),
-		TableField:     b.text("table_field"),
-		TableValue:     b.template("table_value", tableNames),
-		Topics:         decodeOwnTopics(b),
-		SkipBackfill:   !b.flag("backfill", true),
+		PauseStream:     choice(b, "on_contention", "halt", "pause_stream") == "pause_stream",
+		ExcludeColumns:  b.columns("exclude_columns", `["password_hash"]`),
+		Columns:         b.columns("columns", `["id", "country"]`),
+		Mask:            decodeMasks(b),
+		Rename:          decodeRename(b),
+		Where:           strings.TrimSpace(b.text("where")),
+		Key:             decodeKey(b),
+		Operations:      decodeOperations(b),
+		Topic:           b.topicTemplate(tableNames),
+		Shared:          b.flag("shared", false),
+		TableField:      b.text("table_field"),
+		TableValue:      b.template("table_value", tableNames),
+		Topics:          decodeOwnTopics(b),
+		SkipBackfill:    !b.flag("backfill", true),
+		KeepRemovedRows: b.flag("keep_removed_rows", false),
 	}
 	if b.has("where") && t.Where == "" || len(t.Where) > maxWhere {
 		b.invalid("where", `Write an SQL condition of at most %d bytes, such as "id > 1000".`, maxWhere)
@@ -126,6 +127,7 @@ func decodeTable(b block) (t Table, choices map[string]string) {
 	}
 	note("on_contention", fmt.Sprint(t.PauseStream))
 	note("backfill", fmt.Sprint(t.SkipBackfill))
+	note("keep_removed_rows", fmt.Sprint(t.KeepRemovedRows))
 	note("columns", fmt.Sprintf("%q", slices.Compact(slices.Sorted(slices.Values(t.Columns)))))
 	note("where", t.Where)
 	note("key", fmt.Sprintf("%q", t.Key))

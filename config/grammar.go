@@ -23,7 +23,7 @@ var grammar = map[string]shape{
 		attributes: []string{"tables", "exclude_tables", "on_error", "on_schema_change", "mask_key"},
 		blocks:     []string{"postgres", "backfill", "topics", "records", "audit", "table", "outbox", "messages"},
 	},
-	"audit":    {attributes: []string{"interval_seconds", "repair", "max_rows_per_second"}},
+	"audit":    {attributes: []string{"enabled", "interval_seconds", "repair", "max_rows_per_second"}},
 	"postgres": {attributes: []string{"url", "slot", "publication", "read_only", "failover", "standby", "auth", "aws_region"}},
 	"backfill": {attributes: []string{"mode", "chunk_rows", "max_pending_chunks", "max_rows_per_second", "readers", "url"}},
 	"topics":   {attributes: []string{"prefix", "partitions", "replication_factor", "config"}},
@@ -40,7 +40,7 @@ var grammar = map[string]shape{
 		labels: []string{"name"},
 		attributes: []string{
 			"on_contention", "exclude_columns", "columns", "mask", "rename", "where", "key", "operations",
-			"topic", "shared", "table_field", "table_value", "backfill",
+			"topic", "shared", "table_field", "table_value", "backfill", "keep_removed_rows",
 		},
 		blocks: []string{"topics"},
 	},

@@ -36,6 +36,8 @@ type Table struct {
 	Topics Topics
 	// SkipBackfill is backfill = false.
 	SkipBackfill bool
+	// KeepRemovedRows leaves in the topic the rows that vanish without a DELETE.
+	KeepRemovedRows bool
 }
 
 // Operation is a kind of change.
@@ -86,6 +88,7 @@ func (c *Connector) Table(name TableName) Table {
 			continue
 		}
 		t.PauseStream, t.SkipBackfill = t.PauseStream || w.PauseStream, t.SkipBackfill || w.SkipBackfill
+		t.KeepRemovedRows = t.KeepRemovedRows || w.KeepRemovedRows
 		t.ExcludeColumns, t.Mask = slices.Concat(t.ExcludeColumns, w.ExcludeColumns), union(t.Mask, w.Mask)
 		t.Rename, t.Topics = union(t.Rename, w.Rename), t.Topics.or(w.Topics)
 		t.Columns, t.Key, t.Operations = either(t.Columns, w.Columns), either(t.Key, w.Key), either(t.Operations, w.Operations)
