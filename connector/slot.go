@@ -8,9 +8,9 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
-	"github.com/pgsource/pgsource/internal/engine/tables"
 	"github.com/pgsource/pgsource/internal/fault"
 	"github.com/pgsource/pgsource/internal/postgres"
+	"github.com/pgsource/pgsource/internal/postgres/discover"
 	"github.com/pgsource/pgsource/internal/postgres/standby"
 	"github.com/pgsource/pgsource/internal/run/wait"
 	"github.com/pgsource/pgsource/wal"
@@ -196,7 +196,7 @@ func (e *epoch) provide(ctx context.Context, conn, replication *pgx.Conn, slot *
 	if state.Position != nil {
 		return nil // the stream delivers what it can before the loss of the publication halts it
 	}
-	if err := tables.Prepare(ctx, conn, e.config, e.kafka.OffsetsTopic); err != nil {
+	if err := discover.Prepare(ctx, conn, e.config, e.kafka.OffsetsTopic); err != nil {
 		return err
 	}
 	if e.prepared = true; server.Slot != nil {

@@ -11,6 +11,7 @@ import (
 	"github.com/pgsource/pgsource/internal/engine/tables"
 	"github.com/pgsource/pgsource/internal/postgres"
 	"github.com/pgsource/pgsource/internal/postgres/catalog"
+	"github.com/pgsource/pgsource/internal/postgres/discover"
 	"github.com/pgsource/pgsource/internal/postgres/where"
 )
 
@@ -23,7 +24,7 @@ func (t *target) checkWhere(ctx context.Context, names []config.TableName, condi
 	if err != nil {
 		return "", fmt.Errorf("could not check --where against PostgreSQL, so no backfill was requested: %w", err)
 	}
-	found, err := tables.Discover(ctx, conn, t.connector, t.kafka.OffsetsTopic)
+	found, err := discover.Read(ctx, conn, t.connector, t.kafka.OffsetsTopic)
 	if err != nil {
 		return "", err
 	}

@@ -8,9 +8,9 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/pgsource/pgsource/config"
-	"github.com/pgsource/pgsource/internal/engine/tables"
 	"github.com/pgsource/pgsource/internal/fault"
 	"github.com/pgsource/pgsource/internal/postgres/catalog"
+	"github.com/pgsource/pgsource/internal/postgres/discover"
 	"github.com/pgsource/pgsource/internal/postgres/provider"
 	"github.com/pgsource/pgsource/internal/postgres/sqlname"
 	"github.com/pgsource/pgsource/wal"
@@ -19,13 +19,13 @@ import (
 // discover reads the catalog. If the user has yet to create the publication, the tables
 // are those that it would have to hold.
 func (c *checker) discover(ctx context.Context, conn *pgx.Conn) (*catalog.Catalog, error) {
-	found, err := tables.Discover(ctx, conn, c.connector, c.kafka.OffsetsTopic)
+	found, err := discover.Read(ctx, conn, c.connector, c.kafka.OffsetsTopic)
 	if err != nil || found.Publication != nil || catalog.Manages(c.connector) {
 		return found, err
 	}
 	writing := *c.connector
 	writing.Postgres.ReadOnly, writing.Postgres.Standby = false, false
-	if found, err = tables.Discover(ctx, conn, &writing, c.kafka.OffsetsTopic); err != nil {
+	if found, err = discover.Read(ctx, conn, &writing, c.kafka.OffsetsTopic); err != nil {
 		return nil, err
 	}
 	for _, t := range found.Tables {

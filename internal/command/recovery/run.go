@@ -13,9 +13,9 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/pgsource/pgsource/config"
-	"github.com/pgsource/pgsource/internal/engine/tables"
 	"github.com/pgsource/pgsource/internal/kafka"
 	"github.com/pgsource/pgsource/internal/postgres"
+	"github.com/pgsource/pgsource/internal/postgres/discover"
 	"github.com/pgsource/pgsource/internal/postgres/standby"
 	"github.com/pgsource/pgsource/internal/record"
 	"github.com/pgsource/pgsource/internal/run/lostoffsets"
@@ -130,7 +130,7 @@ func (r *recovery) gather(ctx context.Context, producer *kafka.Producer) (f fact
 	if f.server, err = r.server(ctx); err != nil {
 		return f, err
 	}
-	if f.catalog, err = tables.Discover(ctx, r.conn, r.config, r.kafka.OffsetsTopic); err != nil {
+	if f.catalog, err = discover.Read(ctx, r.conn, r.config, r.kafka.OffsetsTopic); err != nil {
 		return f, err
 	}
 	topics := map[string]bool{}
@@ -175,7 +175,7 @@ func (r *recovery) renewSlot(ctx context.Context, f facts) (*offsets.Position, e
 		return nil, nil
 	}
 	if f.catalog.Publication == nil {
-		if err := tables.Prepare(ctx, r.conn, r.config, r.kafka.OffsetsTopic); err != nil {
+		if err := discover.Prepare(ctx, r.conn, r.config, r.kafka.OffsetsTopic); err != nil {
 			return nil, err
 		}
 	}

@@ -13,6 +13,7 @@ import (
 	"github.com/pgsource/pgsource/internal/engine/tables"
 	"github.com/pgsource/pgsource/internal/kafka"
 	"github.com/pgsource/pgsource/internal/postgres/catalog"
+	"github.com/pgsource/pgsource/internal/postgres/discover"
 	"github.com/pgsource/pgsource/internal/record"
 	"github.com/pgsource/pgsource/offsets"
 )
@@ -84,7 +85,7 @@ func (v *Verifier) Tables(ctx context.Context) ([]config.TableName, error) {
 func (v *Verifier) discover(ctx context.Context) error {
 	conn, err := v.session.Conn(ctx)
 	if err == nil {
-		v.catalog, err = tables.Discover(ctx, conn, v.config, v.kafka.OffsetsTopic)
+		v.catalog, err = discover.Read(ctx, conn, v.config, v.kafka.OffsetsTopic)
 	}
 	return err
 }

@@ -18,7 +18,7 @@ type Table struct {
 
 	// Hidden has the excluded columns of the table and its partitions. Those of a
 	// relation that has left stay here until it is dropped, or is delivered by itself.
-	Hidden []Hidden `json:"hidden,omitempty"`
+	Hidden HiddenList `json:"hidden,omitempty"`
 	// Block says that the file had a block for the table when it was last delivered.
 	Block bool `json:"block,omitempty"`
 
@@ -126,16 +126,6 @@ const (
 	Repaired AuditResult = "repaired"
 	Failed   AuditResult = "failed"
 )
-
-// Hidden is a column of a table or partition that was omitted or masked under a name.
-// One with no name stands for every column that a list of columns does not name.
-type Hidden struct {
-	OID uint32 `json:"oid"`
-	// Number is 0 if it is not known, or if the column has been dropped.
-	Number int16  `json:"number,omitempty"`
-	Name   string `json:"name"`
-	Masked bool   `json:"masked,omitempty"`
-}
 
 // Published is what records were made from that the stored fingerprint does not show.
 // Each item has its transaction, and is judged by the first catalog poll that sees that.

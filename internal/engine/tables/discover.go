@@ -1,24 +1,15 @@
 package tables
 
 import (
-	"context"
-
-	"github.com/jackc/pgx/v5"
-
 	"github.com/pgsource/pgsource/config"
 	"github.com/pgsource/pgsource/internal/fault"
 	"github.com/pgsource/pgsource/internal/postgres/catalog"
 	"github.com/pgsource/pgsource/internal/record"
 	"github.com/pgsource/pgsource/offsets"
-	"github.com/pgsource/pgsource/wal"
 )
 
-// Discover reads the catalog, and changes nothing.
-func Discover(ctx context.Context, conn *pgx.Conn, c *config.Connector, offsetsTopic string) (*catalog.Catalog, error) {
-	found, err := catalog.Discover(ctx, conn, c, func(name config.TableName) catalog.Selection { return Select(c, name) })
-	if err != nil {
-		return nil, err
-	}
+// Judge adds to a catalog what can be told only from all of its tables together.
+func Judge(c *config.Connector, found *catalog.Catalog, offsetsTopic string) {
 	refuseClashes(c, found.Tables, offsetsTopic)
 	findTwins(c, found.Tables)
 	findUnmatched(c, found.Tables)
@@ -26,49 +17,10 @@ func Discover(ctx context.Context, conn *pgx.Conn, c *config.Connector, offsetsT
 	for _, def := range found.Tables {
 		def.FixedLeaves = def.Partitioned && hides
 	}
-	return found, nil
 }
 
-// Sync is Discover, after it has brought our publication in step with the
-// configuration. A table that could not be added yet has neither a Membership nor a Problem.
-func Sync(ctx context.Context, conn *pgx.Conn, c *config.Connector, offsetsTopic string) (*catalog.Catalog, error) {
-	found, err := Discover(ctx, conn, c, offsetsTopic)
-	if err != nil || found.Publication == nil {
-		return found, err
-	}
-	if tried, err := found.Publish(ctx, conn, c); err != nil || !tried {
-		return found, err
-	}
-	again, err := Discover(ctx, conn, c, offsetsTopic)
-	if err == nil {
-		again.KeepRefusals(found)
-	}
-	return again, err
-}
-
-// Prepare readies the publication for a first run. If any table cannot be delivered, it
-// halts before it changes anything.
-func Prepare(ctx context.Context, conn *pgx.Conn, c *config.Connector, offsetsTopic string) error {
-	found, err := Discover(ctx, conn, c, offsetsTopic)
-	if err != nil {
-		return err
-	}
-	if err := found.TryFilters(ctx, conn, c); err != nil {
-		return err
-	}
-	if problem := firstRunProblem(c, found); problem != nil {
-		return problem
-	}
-	if found.Publication == nil {
-		if err := wal.CreatePublication(ctx, conn, c, found.Version >= 180000); err != nil {
-			return err
-		}
-	}
-	_, err = found.Publish(ctx, conn, c)
-	return err
-}
-
-func firstRunProblem(c *config.Connector, found *catalog.Catalog) *fault.Halt {
+// FirstRunProblem returns what keeps a connector that has stored nothing from starting, or nil.
+func FirstRunProblem(c *config.Connector, found *catalog.Catalog) *fault.Halt {
 	problem := found.Problem(c, true)
 	for _, def := range found.Tables {
 		stored := offsets.Table{Idle: true}

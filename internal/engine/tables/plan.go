@@ -1,6 +1,6 @@
 // Package tables decides how each table is delivered, and what a change in the
 // catalog means for its topic. NewPlan makes a table's plan, which the stream, the
-// backfill, verify, check and recover all follow. Only discover.go does I/O.
+// backfill, verify, check and recover all follow.
 package tables
 
 import (

@@ -68,6 +68,9 @@ func (p *policy) table(r *relation, types map[uint32]*sqltype.Type) *Table {
 	unfit := p.leafProblem(r, leaves)
 	t.Problem = cmp.Or(unfit, p.keyProblem(t, r, leaves), p.filterProblem(r, leaves), p.membershipProblem(t, r))
 	t.Unreadable, t.ColumnGrants, t.Harm = p.unreadable(r), !r.selectable, p.harm(r, leaves)
+	if t.Harm != nil {
+		t.Warnings = append(t.Warnings, t.Harm)
+	}
 	t.Needs = p.needs(t, r, leaves)
 	t.stays = unfit == nil && t.Harm == nil && (block.Key != nil || block.Where != "" || block.Operations != nil || block.Outbox != nil)
 	return t

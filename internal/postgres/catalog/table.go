@@ -68,6 +68,9 @@ type Table struct {
 	Unreadable *fault.Halt
 	// Harm says why someone else's publication makes the application's writes fail.
 	Harm *fault.Halt
+	// Warnings say what an operator should know of a table that is delivered all the same.
+	// Harm is among them.
+	Warnings []*fault.Halt
 	// Needs is what `pgsource check` makes its SQL from.
 	Needs Needs
 

@@ -18,6 +18,7 @@ import (
 	"github.com/pgsource/pgsource/internal/fault"
 	"github.com/pgsource/pgsource/internal/kafka"
 	"github.com/pgsource/pgsource/internal/postgres"
+	"github.com/pgsource/pgsource/internal/postgres/discover"
 	"github.com/pgsource/pgsource/internal/record"
 	"github.com/pgsource/pgsource/offsets"
 	"github.com/pgsource/pgsource/wal"
@@ -85,7 +86,7 @@ func (s Search) topicsOfSlot(ctx context.Context) (map[string]bool, error) {
 	if slot, err := wal.ReadSlot(ctx, conn, s.Connector.Postgres.Slot); err != nil || slot == nil {
 		return nil, err
 	}
-	found, err := tables.Discover(ctx, conn, s.Connector, s.Kafka.OffsetsTopic)
+	found, err := discover.Read(ctx, conn, s.Connector, s.Kafka.OffsetsTopic)
 	if err != nil {
 		return nil, err
 	}

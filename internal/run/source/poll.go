@@ -12,10 +12,10 @@ import (
 
 	"github.com/pgsource/pgsource/config"
 	"github.com/pgsource/pgsource/internal/engine/sequencer"
-	"github.com/pgsource/pgsource/internal/engine/tables"
 	"github.com/pgsource/pgsource/internal/fault"
 	"github.com/pgsource/pgsource/internal/postgres"
 	"github.com/pgsource/pgsource/internal/postgres/catalog"
+	"github.com/pgsource/pgsource/internal/postgres/discover"
 	"github.com/pgsource/pgsource/internal/run/wait"
 	"github.com/pgsource/pgsource/offsets"
 	"github.com/pgsource/pgsource/snapshot"
@@ -157,7 +157,7 @@ func (s *Source) readCatalog(ctx context.Context, conn *pgx.Conn, poll *sequence
 	if err != nil {
 		return err
 	}
-	if poll.Catalog, err = tables.Sync(ctx, conn, s.config, s.kafka.OffsetsTopic); err != nil {
+	if poll.Catalog, err = discover.Sync(ctx, conn, s.config, s.kafka.OffsetsTopic); err != nil {
 		return err
 	}
 	if poll.Horizon, err = snapshot.Parse(poll.Snapshot); err != nil {

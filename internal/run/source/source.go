@@ -15,10 +15,10 @@ import (
 
 	"github.com/pgsource/pgsource/config"
 	"github.com/pgsource/pgsource/internal/engine/sequencer"
-	"github.com/pgsource/pgsource/internal/engine/tables"
 	"github.com/pgsource/pgsource/internal/fault"
 	"github.com/pgsource/pgsource/internal/kafka"
 	"github.com/pgsource/pgsource/internal/postgres"
+	"github.com/pgsource/pgsource/internal/postgres/discover"
 	"github.com/pgsource/pgsource/internal/record"
 	"github.com/pgsource/pgsource/internal/run/wait"
 	"github.com/pgsource/pgsource/snapshot"
@@ -162,10 +162,10 @@ func (s *Source) Flushed(ctx context.Context) (lsn wal.LSN, err error) {
 	return lsn, err
 }
 
-// Prepare is tables.Prepare. It is for use before Begin.
+// Prepare is discover.Prepare. It is for use before Begin.
 func (s *Source) Prepare(ctx context.Context) error {
 	return s.beforeBegin(ctx, func(ctx context.Context, conn *pgx.Conn) error {
-		return tables.Prepare(ctx, conn, s.config, s.kafka.OffsetsTopic)
+		return discover.Prepare(ctx, conn, s.config, s.kafka.OffsetsTopic)
 	})
 }
 

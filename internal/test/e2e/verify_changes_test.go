@@ -14,6 +14,7 @@ import (
 	"github.com/pgsource/pgsource/config"
 	"github.com/pgsource/pgsource/internal/compare"
 	"github.com/pgsource/pgsource/internal/engine/tables"
+	"github.com/pgsource/pgsource/internal/postgres/discover"
 	"github.com/pgsource/pgsource/internal/test/harness"
 	"github.com/pgsource/pgsource/offsets"
 	"github.com/pgsource/pgsource/testenv"
@@ -132,7 +133,7 @@ func checkTable(e *harness.Env, table string, strict bool) compare.Outcome {
 	e.Must(err)
 	c, conn := file.Connectors[0], e.Connect()
 	defer conn.Close(e.T.Context())
-	found, err := tables.Discover(e.T.Context(), conn, c, file.Kafka.OffsetsTopic)
+	found, err := discover.Read(e.T.Context(), conn, c, file.Kafka.OffsetsTopic)
 	e.Must(err)
 	for _, def := range found.Tables {
 		if def.Name.Table == table {

@@ -1,0 +1,64 @@
+// Package discover reads a connector's tables from PostgreSQL's catalog, has package
+// tables judge them together, and keeps our publication in step with the result.
+package discover
+
+import (
+	"context"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/pgsource/pgsource/config"
+	"github.com/pgsource/pgsource/internal/engine/tables"
+	"github.com/pgsource/pgsource/internal/postgres/catalog"
+	"github.com/pgsource/pgsource/wal"
+)
+
+// Read reads the catalog, and changes nothing.
+func Read(ctx context.Context, conn *pgx.Conn, c *config.Connector, offsetsTopic string) (*catalog.Catalog, error) {
+	selection := func(name config.TableName) catalog.Selection { return tables.Select(c, name) }
+	found, err := catalog.Discover(ctx, conn, c, selection)
+	if err != nil {
+		return nil, err
+	}
+	tables.Judge(c, found, offsetsTopic)
+	return found, nil
+}
+
+// Sync is Read, after it has brought our publication in step with the
+// configuration. A table that could not be added yet has neither a Membership nor a Problem.
+func Sync(ctx context.Context, conn *pgx.Conn, c *config.Connector, offsetsTopic string) (*catalog.Catalog, error) {
+	found, err := Read(ctx, conn, c, offsetsTopic)
+	if err != nil || found.Publication == nil {
+		return found, err
+	}
+	if tried, err := found.Publish(ctx, conn, c); err != nil || !tried {
+		return found, err
+	}
+	again, err := Read(ctx, conn, c, offsetsTopic)
+	if err == nil {
+		again.KeepRefusals(found)
+	}
+	return again, err
+}
+
+// Prepare readies the publication for a first run. If any table cannot be delivered, it
+// halts before it changes anything.
+func Prepare(ctx context.Context, conn *pgx.Conn, c *config.Connector, offsetsTopic string) error {
+	found, err := Read(ctx, conn, c, offsetsTopic)
+	if err != nil {
+		return err
+	}
+	if err := found.TryFilters(ctx, conn, c); err != nil {
+		return err
+	}
+	if problem := tables.FirstRunProblem(c, found); problem != nil {
+		return problem
+	}
+	if found.Publication == nil {
+		if err := wal.CreatePublication(ctx, conn, c, found.Version >= 180000); err != nil {
+			return err
+		}
+	}
+	_, err = found.Publish(ctx, conn, c)
+	return err
+}
