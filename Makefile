@@ -4,7 +4,7 @@ GOLANGCI_LINT := $(CACHE)/golangci-lint-$(GOLANGCI_LINT_VERSION)/golangci-lint
 
 # The tests run a binary that go test cannot see, hence -count=1. They mostly
 # wait for servers, hence more at once than there are cores.
-GO_TEST := go test -count=1 -parallel=6
+GO_TEST := go run ./tools/gotest -p=2 -parallel=4
 
 # test-matrix runs the tests that match RUN on each PostgreSQL in MAJORS. SLOW=1 adds the slow ones.
 MAJORS ?= 14 15 16 17 18
@@ -36,7 +36,7 @@ test:
 test-all:
 	@scripts/setup test
 	$(GO_TEST) -timeout=1h $$(go list ./... | grep -v /internal/test/e2e)
-	$(GO_TEST) -timeout=1h ./internal/test/e2e -slow
+	$(GO_TEST) -timeout=1h ./internal/test/e2e/... -slow
 
 # Compares the present code with each release. RECORD=1 writes the newest one's files.
 compat:
@@ -49,42 +49,42 @@ test-matrix:
 	@scripts/install-postgres $(sort $(MAJORS) 18)
 	@set -e; for major in $(MAJORS); do \
 		echo "PostgreSQL $$major"; \
-		PGSOURCE_TEST_POSTGRES=$$major $(GO_TEST) -timeout=1h -tags=matrix -run='$(RUN)' ./internal/test/e2e $(if $(SLOW),-slow); \
+		PGSOURCE_TEST_POSTGRES=$$major $(GO_TEST) -timeout=1h -tags=matrix -run='$(RUN)' ./internal/test/e2e/... $(if $(SLOW),-slow); \
 	done
 
 # pg_upgrade from the oldest PostgreSQL to the newest.
 test-upgrade:
 	@scripts/setup test
 	@scripts/install-postgres 14 18
-	$(GO_TEST) -timeout=10m -tags=upgrade -run='^TestMajorUpgrade' ./internal/test/e2e
+	$(GO_TEST) -timeout=10m -tags=upgrade -run='^TestMajorUpgrade' ./internal/test/e2e/...
 
 # 17.4 lacks a fix without which a table that is newly published can lose changes.
 test-old-minor:
 	@scripts/setup test
 	@scripts/install-postgres 17.4
-	PGSOURCE_TEST_POSTGRES=17.4 $(GO_TEST) -timeout=10m -tags=oldminor -run='^TestOldMinor' ./internal/test/e2e
+	PGSOURCE_TEST_POSTGRES=17.4 $(GO_TEST) -timeout=10m -tags=oldminor -run='^TestOldMinor' ./internal/test/e2e/...
 
 # Every mode of the debezium profile and every imported transform, against the real Debezium.
 test-debezium:
 	@scripts/setup test
-	$(GO_TEST) -timeout=30m -run='Debezium|^TestTakeover$$' ./internal/test/e2e -long
+	$(GO_TEST) -timeout=30m -run='Debezium|^TestTakeover$$' ./internal/test/e2e/... -long
 
 # A real application's whole migration history, under writes and with no command typed.
 test-django:
 	@scripts/setup test
 	@scripts/install-django $(CACHE)/django
-	PGSOURCE_TEST_PYTHON=$(CACHE)/django/bin/python $(GO_TEST) -timeout=30m -v -tags=django -run='^TestDjango' ./internal/test/e2e
+	PGSOURCE_TEST_PYTHON=$(CACHE)/django/bin/python $(GO_TEST) -timeout=30m -v -tags=django -run='^TestDjango' ./internal/test/e2e/...
 
 # The Helm chart and the Grafana dashboard.
 test-deploy:
 	@scripts/setup test
 	@scripts/install-helm $(CACHE)/helm-4
-	PGSOURCE_TEST_HELM=$(CACHE)/helm-4/bin/helm $(GO_TEST) -timeout=10m -tags=deploy -run='^TestDeploy' ./internal/test/e2e
+	PGSOURCE_TEST_HELM=$(CACHE)/helm-4/bin/helm $(GO_TEST) -timeout=10m -tags=deploy -run='^TestDeploy' ./internal/test/e2e/...
 
 # Compiles everything again for each way to install.
 test-install:
 	@scripts/setup test
-	$(GO_TEST) -timeout=30m -run='^TestEachWayToInstall' ./internal/test/e2e -long
+	$(GO_TEST) -timeout=30m -run='^TestEachWayToInstall' ./internal/test/e2e/... -long
 
 test-mutants:
 	$(GO_TEST) -timeout=30m -run='^TestFailsWithoutEachMechanism$$' ./internal/test/simulation -mutants
@@ -92,8 +92,8 @@ test-mutants:
 # The first test bounds a delay, so it runs alone.
 test-unattended:
 	@scripts/setup test
-	$(GO_TEST) -timeout=30m -v -run='^TestThirdTableFlows' ./internal/test/e2e -long
-	$(GO_TEST) -timeout=30m -run='^Test(SetAside|LockedTable|SchemaRepair|Audit)' ./internal/test/e2e -long
+	$(GO_TEST) -timeout=30m -v -run='^TestThirdTableFlows' ./internal/test/e2e/... -long
+	$(GO_TEST) -timeout=30m -run='^Test(SetAside|LockedTable|SchemaRepair|Audit)' ./internal/test/e2e/... -long
 
 FUZZTIME ?= 30s
 fuzz:
@@ -106,24 +106,24 @@ fuzz:
 # for running unattended off.
 chaos:
 	@scripts/setup test
-	$(GO_TEST) -timeout=3h -v -run='^TestChaos$$' ./internal/test/e2e -long $(if $(FAULTS),-faults=$(FAULTS)) $(if $(SEED),-seed=$(SEED)) $(if $(DEFAULTS),-defaults)
-	$(GO_TEST) -timeout=30m -run='^Test(Outbox|MessagesAnd)' ./internal/test/e2e -long
-	$(GO_TEST) -timeout=3h -v -run='^TestRandomDDL' ./internal/test/e2e -long $(if $(SEED),-seed=$(SEED))
+	$(GO_TEST) -timeout=3h -v -run='^TestChaos$$' ./internal/test/e2e/stress -long $(if $(FAULTS),-faults=$(FAULTS)) $(if $(SEED),-seed=$(SEED)) $(if $(DEFAULTS),-defaults)
+	$(GO_TEST) -timeout=30m -run='^Test(Outbox|MessagesAnd)' ./internal/test/e2e/... -long
+	$(GO_TEST) -timeout=3h -v -run='^TestRandomDDL' ./internal/test/e2e/schema -long $(if $(SEED),-seed=$(SEED))
 	$(GO_TEST) -timeout=1h -run='^TestEverySchedule$$' ./internal/test/simulation -rapid.checks=20000 -rapid.seed=$(or $(SEED),0)
 	@$(MAKE) --no-print-directory test-mutants takeover
 
 # The part of chaos that strikes workers. ROUNDS=n sets the length.
 takeover:
 	@scripts/setup test
-	$(GO_TEST) -timeout=3h -v -run='^TestChaosWorkers$$' ./internal/test/e2e -long $(if $(ROUNDS),-rounds=$(ROUNDS)) $(if $(SEED),-seed=$(SEED)) $(if $(DEFAULTS),-defaults)
+	$(GO_TEST) -timeout=3h -v -run='^TestChaosWorkers$$' ./internal/test/e2e/stress -long $(if $(ROUNDS),-rounds=$(ROUNDS)) $(if $(SEED),-seed=$(SEED)) $(if $(DEFAULTS),-defaults)
 
 slot-cost:
 	@scripts/setup test
-	$(GO_TEST) -timeout=1h -v -run='^TestSlotCost$$' ./internal/test/e2e -long
+	$(GO_TEST) -timeout=1h -v -run='^TestSlotCost$$' ./internal/test/e2e/... -long
 
 bounds:
 	@scripts/setup test
-	$(GO_TEST) -timeout=1h -parallel=1 -v -run='^TestBound' ./internal/test/e2e -long
+	$(GO_TEST) -timeout=1h -parallel=1 -v -run='^TestBound' ./internal/test/e2e/... -long
 
 # Rewrites the figures of docs/performance.md. FLAGS replaces that; see FLAGS=-help.
 bench:

@@ -24,6 +24,9 @@ import (
 // KafkaVersion is the release of Apache Kafka that is started.
 const KafkaVersion = "4.4.0"
 
+// BrokersVariable is the environment variable that names a running cluster for SharedKafka.
+const BrokersVariable = "PGSOURCE_TEST_BROKERS"
+
 // KafkaOptions shapes a cluster. The zero value is one plaintext node.
 type KafkaOptions struct {
 	Nodes int
@@ -66,7 +69,7 @@ var (
 	})
 
 	sharedKafka = sync.OnceValues(func() (*Kafka, error) {
-		if brokers := os.Getenv("PGSOURCE_TEST_BROKERS"); brokers != "" {
+		if brokers := os.Getenv(BrokersVariable); brokers != "" {
 			return &Kafka{Brokers: strings.Split(brokers, ",")}, nil
 		}
 		return StartKafka(KafkaOptions{})

@@ -14,13 +14,10 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
-	mathrand "math/rand/v2"
-	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"slices"
-	"strconv"
 	"strings"
 	"sync"
 	"syscall"
@@ -87,25 +84,6 @@ var removeOrphanedDirs = sync.OnceFunc(func() {
 // UniqueName returns a name that is valid for a database, role, slot, connector
 // or topic, and that no other test on a shared server has.
 func UniqueName() string { return "t" + strings.ToLower(rand.Text()[:10]) }
-
-var portsGiven sync.Map
-
-// FreeAddr returns an unused loopback address. Its port lies below the range of
-// outgoing connections, so that none takes it while a server restarts.
-func FreeAddr() (string, error) {
-	var err error
-	for range 100 {
-		addr := "127.0.0.1:" + strconv.Itoa(10000+mathrand.IntN(22000))
-		if _, given := portsGiven.LoadOrStore(addr, true); given {
-			continue
-		}
-		var listener net.Listener
-		if listener, err = net.Listen("tcp", addr); err == nil {
-			return addr, listener.Close()
-		}
-	}
-	return "", fmt.Errorf("find a free port: %w", err)
-}
 
 // run runs a tool to its end, and puts its output in the error.
 func run(cmd *exec.Cmd) error {

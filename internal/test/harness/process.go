@@ -23,7 +23,13 @@ var root = sync.OnceValues(func() (string, error) {
 	return filepath.Dir(strings.TrimSpace(string(gomod))), err
 })
 
+// BinaryVariable is the environment variable that names a pgsource to test in place of a new build.
+const BinaryVariable = "PGSOURCE_TEST_BINARY"
+
 var build = sync.OnceValues(func() (string, error) {
+	if path := os.Getenv(BinaryVariable); path != "" {
+		return path, nil
+	}
 	dir, err := testenv.TempDir()
 	if err != nil {
 		return "", err
@@ -109,6 +115,9 @@ func (e *Env) Spawn(args ...string) *Process {
 	e.latest = p
 	e.T.Cleanup(func() {
 		p.Kill()
+		if _, race, found := strings.Cut(p.Log(), "WARNING: DATA RACE"); found {
+			e.T.Errorf("pgsource has a data race:%.8000s", race)
+		}
 		if e.T.Failed() {
 			log := p.Log()
 			e.T.Logf("log of pgsource %s:\n%s", strings.Join(args, " "), log[max(0, len(log)-6000):])

@@ -52,7 +52,8 @@ func newRelease(commit string) *Release {
 			return "", err
 		}
 		path := filepath.Join(source, "pgsource")
-		if out, err := exec.Command("go", "build", "-C", source, "-buildvcs=false", "-o", path, "./cmd/pgsource").CombinedOutput(); err != nil {
+		// With -trimpath, Go's build cache serves although the directory is new.
+		if out, err := exec.Command("go", "build", "-C", source, "-buildvcs=false", "-trimpath", "-o", path, "./cmd/pgsource").CombinedOutput(); err != nil {
 			return "", fmt.Errorf("build release %s: %w\n%s", r.Name, err, out)
 		}
 		return path, nil
