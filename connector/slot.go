@@ -121,11 +121,7 @@ func (e *epoch) takeSlot(ctx context.Context, conn *pgx.Conn, slot *wal.Slot, w 
 		postgres.Close(replication)
 		return err
 	}
-	start := wal.Start
-	if e.config.Messages != nil {
-		start = wal.StartWithMessages
-	}
-	if e.stream, err = start(ctx, replication, e.config.Postgres); err != nil {
+	if e.stream, err = wal.Start(ctx, replication, e.config.Postgres, e.config.Messages != nil); err != nil {
 		return err
 	}
 	e.walsender = walsender{e.control.Server, e.stream.PID}

@@ -29,12 +29,7 @@ func Identify(ctx context.Context, conn *pgx.Conn) (Source, error) {
 	return Source{System: id.SystemID, Database: id.DBName, Timeline: id.Timeline}, nil
 }
 
-// CheckServer halts unless the server is a primary that can stream to us.
-func CheckServer(ctx context.Context, conn *pgx.Conn) error {
-	return CheckSource(ctx, conn, config.Postgres{})
-}
-
-// CheckSource is CheckServer, but with c.Standby the server may also be a standby.
+// CheckSource halts unless the server can stream to us. It must be a primary, unless c.Standby is set.
 func CheckSource(ctx context.Context, conn *pgx.Conn, c config.Postgres) error {
 	var (
 		major   int

@@ -45,18 +45,9 @@ type Stream struct {
 	reader  reader
 }
 
-// Start takes over a replication connection and streams from where the slot
-// stands. The connection is closed if that fails.
-func Start(ctx context.Context, conn *pgx.Conn, source config.Postgres) (*Stream, error) {
-	return start(ctx, conn, source)
-}
-
-// StartWithMessages is Start for a stream that also has the database's logical messages.
-func StartWithMessages(ctx context.Context, conn *pgx.Conn, source config.Postgres) (*Stream, error) {
-	return start(ctx, conn, source, "messages 'true'")
-}
-
-func start(ctx context.Context, conn *pgx.Conn, source config.Postgres, options ...string) (*Stream, error) {
+// Start takes over a replication connection and streams from where the slot stands,
+// with the database's logical messages if asked. The connection is closed if that fails.
+func Start(ctx context.Context, conn *pgx.Conn, source config.Postgres, messages bool) (*Stream, error) {
 	ctx, cancel := context.WithTimeout(ctx, startTimeout)
 	defer cancel()
 	s, err := takeOver(ctx, conn)
@@ -65,9 +56,13 @@ func start(ctx context.Context, conn *pgx.Conn, source config.Postgres, options 
 		return nil, fmt.Errorf("start replication: %w", err)
 	}
 	publication := strings.ReplaceAll(pgx.Identifier{source.Publication}.Sanitize(), "'", "''")
+	options := []string{"proto_version '1'", "publication_names '" + publication + "'"}
+	if messages {
+		options = append(options, "messages 'true'")
+	}
 	err = pglogrepl.StartReplication(ctx, s.session, pgx.Identifier{source.Slot}.Sanitize(), 0, pglogrepl.StartReplicationOptions{
 		Mode:       pglogrepl.LogicalReplication,
-		PluginArgs: append([]string{"proto_version '1'", "publication_names '" + publication + "'"}, options...),
+		PluginArgs: options,
 	})
 	if err != nil {
 		s.Close()

@@ -3,8 +3,6 @@ package harness
 import (
 	"encoding/json"
 	"fmt"
-
-	"github.com/twmb/franz-go/pkg/kgo"
 )
 
 // AwaitFreeSlot outwaits the walsender of a process that has ended.
@@ -43,5 +41,5 @@ func (e *Env) Recovers(want string, flags ...string) {
 // OverwriteOffsets makes one of the connector's stored records unreadable.
 func (e *Env) OverwriteOffsets(key string) {
 	e.T.Helper()
-	e.Must(e.Client().ProduceSync(e.T.Context(), &kgo.Record{Topic: e.OffsetsTopic(), Key: []byte(e.Name + "/" + key), Value: []byte("{")}).FirstErr())
+	e.WriteStored(key, "{")
 }

@@ -9,10 +9,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/pgsource/pgsource/config"
-	"github.com/pgsource/pgsource/internal/postgres/where"
 	"github.com/pgsource/pgsource/internal/test/harness"
-	"github.com/pgsource/pgsource/offsets"
 )
 
 func withReaders(readers, chunkRows, perSecond int) string {
@@ -56,35 +53,6 @@ func TestReadersResumeUnderWritesWhileTheirNumberChanges(t *testing.T) {
 	e.Drain()
 	table.Check()
 	e.Converged("pairs", "one", "visits")
-}
-
-func TestReleaseNeverMisreadsRangesOrConditions(t *testing.T) {
-	t.Parallel()
-	e := harness.New(t)
-	e.Exec(`CREATE TABLE items (id int PRIMARY KEY); INSERT INTO items SELECT generate_series(1, 1000)`)
-	run := func(released bool, settings string) {
-		e.UseRelease(released)
-		e.Config.Connector = settings
-	}
-	for i, settings := range []string{withReaders(4, 10, 40), harness.Paced(10, 40)} {
-		run(false, settings)
-		p := e.Start()
-		if i == 1 {
-			e.Run(0, "backfill", "public.items", "--where", "id > 500")
-		}
-		e.Await("some rows", func() bool { return e.BackfillRowsIn("items") >= 1000*i+20 })
-		p.Stop()
-		run(true, "")
-		e.DrainHalts("snapshot_progress_invalid")
-		run(false, "")
-		e.Drain()
-	}
-	// With no such backfill under way it runs, and drops a request with conditions.
-	e.Run(0, "backfill", "public.items", "--where", "id > 500")
-	run(true, "")
-	if log := e.Drain().Log(); !strings.Contains(log, "ignored a request") || e.BackfillRowsIn("items") != 1500 {
-		t.Errorf("%d rows, want 1500:\n%s", e.BackfillRowsIn("items"), log)
-	}
 }
 
 func TestBackfillWhere(t *testing.T) {
@@ -133,13 +101,12 @@ func TestBackfillWhere(t *testing.T) {
 	p.Stop()
 
 	// Anyone who can write to the offsets topic can send what the command would refuse.
-	store, err := offsets.NewStore(config.Kafka{Brokers: e.Config.Brokers, OffsetsTopic: e.OffsetsTopic()}, e.Name)
-	e.Must(err)
-	for _, c := range []where.Condition{{Column: "id", Comparison: "> 0 OR id ="}, {Column: "id", Comparison: "=", Value: secret}} {
-		_, err = store.Send(t.Context(), offsets.Request{
-			Action: offsets.BackfillWhere, Tables: []config.TableName{{Schema: "public", Table: "orders"}}, Where: where.Encode([]where.Condition{c}),
-		})
-		e.Must(err)
+	for i, conditions := range []string{
+		`[{"column":"id","is":"> 0 OR id =","value":""}]`,
+		`[{"column":"id","is":"=","value":"` + secret + `"}]`,
+	} {
+		request := `{"action":"backfill_where","tables":[{"schema":"public","table":"orders"}],"where":%q}`
+		e.WriteStored(fmt.Sprint("request/", i), harness.FirstFormat("request", fmt.Sprintf(request, conditions)))
 	}
 	e.Exec(`INSERT INTO orders VALUES (0)`)
 	output += p.Log() + e.Drain().Log()

@@ -1,22 +1,16 @@
 package delivery
 
 import (
-	"bytes"
+	"encoding/json"
+	"fmt"
 	"strings"
 	"testing"
 
-	"github.com/twmb/franz-go/pkg/kgo"
-
-	"github.com/pgsource/pgsource/config"
 	"github.com/pgsource/pgsource/internal/test/harness"
-	"github.com/pgsource/pgsource/offsets"
 )
 
 // tokenPlanter writes progress tokens as anyone with access to the offsets topic could.
-type tokenPlanter struct {
-	*harness.Env
-	store *offsets.Store
-}
+type tokenPlanter struct{ *harness.Env }
 
 func newTokenPlanter(t *testing.T, kafkaBlock string) tokenPlanter {
 	e := harness.New(t)
@@ -25,27 +19,29 @@ func newTokenPlanter(t *testing.T, kafkaBlock string) tokenPlanter {
 		CREATE SCHEMA private; CREATE TABLE private.canary AS SELECT 1 AS alive`)
 	e.Config.Kafka = kafkaBlock
 	e.Drain()
-	store, err := offsets.NewStore(config.Kafka{Brokers: e.Config.Brokers, OffsetsTopic: e.OffsetsTopic()}, e.Name)
-	e.Must(err)
-	return tokenPlanter{e, store}
+	return tokenPlanter{e}
 }
 
-// token returns one in the place of the stored token, at a bound in its first table.
-func (p tokenPlanter) token(bound []string, tables ...config.TableName) offsets.Token {
-	state, err := p.store.Load(p.T.Context())
+type tableName struct {
+	Schema string `json:"schema"`
+	Table  string `json:"table"`
+}
+
+// plant replaces the stored token by one that is at a bound in its first table, and returns its cursor.
+func (p tokenPlanter) plant(bound []string, tables ...tableName) string {
+	var position struct{ Token int }
+	p.Must(json.Unmarshal(p.ReadStored()["position"].Data, &position))
+	entries, err := json.Marshal(tables)
 	p.Must(err)
-	var entries []offsets.Entry
-	for _, name := range tables {
-		entries = append(entries, offsets.Entry{TableName: name})
-	}
-	return offsets.NewToken(state.Position.Token, 1, entries).Next().Advance(bound, 1)
+	values, err := json.Marshal(bound)
+	p.Must(err)
+	plan := fmt.Sprintf(`{"id":%d,"began":"0/1","entries":%s}`, position.Token, entries)
+	progress := fmt.Sprintf(`{"plan":%d,"done":0,"started":true,"bound":%s,"rows":1}`, position.Token, values)
+	cursor := harness.FirstFormat("cursor", progress)
+	p.WriteStored("plan", harness.FirstFormat("plan", plan))
+	p.WriteStored("cursor", cursor)
+	return cursor
 }
-
-func (p tokenPlanter) write(records ...*kgo.Record) {
-	p.Must(p.Client().ProduceSync(p.T.Context(), records...).FirstErr())
-}
-
-func (p tokenPlanter) plant(token offsets.Token) { p.write(p.store.Plan(token), p.store.Cursor(token)) }
 
 func (p tokenPlanter) haltsBare(secret string) {
 	log := p.DrainHalts("snapshot_progress_invalid").Log()
@@ -55,17 +51,17 @@ func (p tokenPlanter) haltsBare(secret string) {
 }
 
 var (
-	wordsTable   = config.TableName{Schema: "public", Table: "words"}
-	numbersTable = config.TableName{Schema: "public", Table: "numbers"}
+	wordsTable   = tableName{Schema: "public", Table: "words"}
+	numbersTable = tableName{Schema: "public", Table: "numbers"}
 )
 
 func TestTokenWithHostileNamesRunsNoSQL(t *testing.T) {
 	t.Parallel()
 	p := newTokenPlanter(t, "")
-	p.plant(p.token([]string{`m'); DROP TABLE private.canary; --`}, wordsTable,
-		config.TableName{Schema: "public", Table: `words"; DROP TABLE private.canary; --`},
-		config.TableName{Schema: `public.words; DROP TABLE private.canary; --`, Table: "x"},
-		config.TableName{Schema: "private", Table: "canary"}))
+	p.plant([]string{`m'); DROP TABLE private.canary; --`}, wordsTable,
+		tableName{Schema: "public", Table: `words"; DROP TABLE private.canary; --`},
+		tableName{Schema: `public.words; DROP TABLE private.canary; --`, Table: "x"},
+		tableName{Schema: "private", Table: "canary"})
 	if log := p.Drain().Log(); strings.Contains(log, "canary") {
 		t.Errorf("a name from the token was taken up:\n%s", log)
 	}
@@ -76,7 +72,7 @@ func TestTokenWithHostileNamesRunsNoSQL(t *testing.T) {
 		t.Error("the canary is dead")
 	}
 
-	p.plant(p.token([]string{"2", "too many"}, numbersTable))
+	p.plant([]string{"2", "too many"}, numbersTable)
 	p.Drain()
 	if ops := p.Ops("numbers"); ops != "rrrr" {
 		t.Errorf("got %q: a bound of the wrong arity restarts its table", ops)
@@ -87,15 +83,14 @@ func TestBadTokenHaltsWithTheBareReason(t *testing.T) {
 	t.Parallel()
 	const secret = "secret-bound"
 	p := newTokenPlanter(t, "")
-	token := p.token([]string{secret}, numbersTable)
-	cursor := p.store.Cursor(token)
-	for _, value := range [][]byte{
-		cursor.Value[:len(cursor.Value)-3],
-		[]byte(`{"transaction_id":null,"lsn":"` + secret + `"}`),
-		bytes.Replace(cursor.Value, []byte(`"version":1`), []byte(`"version":99`), 1),
-		cursor.Value, // sound, but its bound is no integer
+	cursor := p.plant([]string{secret}, numbersTable)
+	for _, value := range []string{
+		cursor[:len(cursor)-3],
+		`{"transaction_id":null,"lsn":"` + secret + `"}`,
+		strings.Replace(cursor, `"version":1`, `"version":99`, 1),
+		cursor, // sound, but its bound is no integer
 	} {
-		p.write(p.store.Plan(token), &kgo.Record{Topic: cursor.Topic, Key: cursor.Key, Value: value})
+		p.WriteStored("cursor", value)
 		p.haltsBare(secret)
 	}
 }
@@ -104,6 +99,6 @@ func TestSigningKeyRefusesAForgedBound(t *testing.T) {
 	t.Parallel()
 	p := newTokenPlanter(t, `offsets_signing_key = "a key that the forger does not have"`)
 	p.Drain()
-	p.plant(p.token([]string{"zzz"}, wordsTable))
+	p.plant([]string{"zzz"}, wordsTable)
 	p.haltsBare("zzz")
 }
