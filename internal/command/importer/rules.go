@@ -61,7 +61,7 @@ var rules = []rule{
 	{"unavailable.value.placeholder toasted.value.placeholder", Unsupported, "the placeholder is fixed", "__debezium_unavailable_value"},
 	{"schema.name.adjustment.mode field.name.adjustment.mode sanitize.field.names", Unsupported, "names are adjusted in Avro only", "none false"},
 	{"topic.naming.strategy topic.delimiter", Unsupported, "give each table a `topic` in a table block", "io.debezium.schema.SchemaTopicNamingStrategy ."},
-	{"money.fraction.digits", Unsupported, "money has two digits after the point", "2"},
+	{"money.fraction.digits", Unsupported, "money has two digits after the point, or as many as the currency needs", "2"},
 	{"*.converter.decimal.format", Unsupported, `decimals are base64; or set decimal = "double" or "string"`, "BASE64"},
 	{"*.converter.auto.register.schemas", Unsupported, "pgsource registers its schemas", "true"},
 	{"*.converter.*.subject.name.strategy", Unsupported, "subjects are named after topics", "io.confluent.kafka.serializers.subject.TopicNameStrategy"},

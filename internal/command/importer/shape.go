@@ -58,10 +58,13 @@ func (t *translator) drop(s *stream) {
 // operations translates skipped.operations.
 func (t *translator) operations(rows []*stream, flat bool) {
 	skipped := t.connector.take("skipped.operations")
-	if old := t.connector["truncate.handling.mode"]; skipped == nil && old.is("include", "skip") {
-		t.set(inRecords, "truncate", map[bool]string{true: `"emit"`, false: `"skip"`}[old.is("include") && !flat], t.connector.take("truncate.handling.mode"))
-	}
 	if skipped == nil {
+		old := t.connector["truncate.handling.mode"]
+		if old.is("include", "skip") {
+			t.truncates(old.is("include") && !flat, t.connector.take("truncate.handling.mode"))
+		} else if len(rows) > 0 {
+			t.truncates(false, assumed("skipped.operations", "t"))
+		}
 		return
 	}
 	sent := map[string]config.Operation{"c": config.OperationInsert, "u": config.OperationUpdate, "d": config.OperationDelete, "t": config.OperationTruncate}
@@ -72,12 +75,10 @@ func (t *translator) operations(rows []*stream, flat bool) {
 		delete(sent, code)
 	}
 	// ExtractNewRecordState drops a truncate.
-	if sent["t"] == "" || flat {
-		t.set(inRecords, "truncate", `"skip"`, skipped)
+	if flat {
 		delete(sent, "t")
-	} else {
-		t.set(inRecords, "truncate", `"emit"`, skipped)
 	}
+	t.truncates(sent["t"] != "", skipped)
 	var names []string
 	for code := range strings.FieldsSeq("c u d t") {
 		if sent[code] != "" {

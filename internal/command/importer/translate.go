@@ -136,6 +136,7 @@ func Translate(connector, worker Properties) (*Result, error) {
 	t.shape()
 	writeTables()
 	t.tolerance()
+	t.streamOnly()
 	t.converterLeftovers(t.key)
 	t.converterLeftovers(t.value)
 

@@ -26,6 +26,7 @@ const (
 	inRecords   block = "records"
 	inRegistry  block = "schema_registry"
 	inMessages  block = "messages"
+	inAudit     block = "audit"
 	inOAuth     block = "oauth"
 	// inRegistryOAuth has a space more than inOAuth, which formatting removes.
 	inRegistryOAuth block = "oauth "
@@ -111,7 +112,8 @@ func (d document) text(name string, r *Result) string {
 	out.WriteString(d.block(inKafka, d.block(inTLS, "")+d.block(inSASL, d.block(inOAuth, ""))))
 	fmt.Fprintf(&out, "\nconnector %s {\n%s\n%s}\n", quote(name), strings.Join(d[inConnector], "\n"),
 		d.block(inPostgres, "")+d.block(inBackfill, "")+d.block(inTopics, "")+
-			d.block(inRecords, d.block(inRegistry, d.block(inRegistryOAuth, "")))+tables.String()+d.block(inMessages, ""))
+			d.block(inRecords, d.block(inRegistry, d.block(inRegistryOAuth, "")))+d.block(inAudit, "")+
+			tables.String()+d.block(inMessages, ""))
 	comments(&out, "Not needed", r.With(NotNeeded))
 	return string(hclwrite.Format([]byte(out.String())))
 }

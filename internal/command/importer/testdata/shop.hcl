@@ -7,6 +7,9 @@
 
 # Check before the first run:
 # - Debezium ignores case in names, and pgsource does not: spell tables and columns as the catalog does.
+# - As with Debezium, the rows that a TRUNCATE or a dropped partition removes stay in the topics. To have them deleted, remove truncate and keep_removed_rows from the file.
+# - As with Debezium, an update has a placeholder for a large value that it left unchanged. To get the value, remove toast from the file.
+# - As with Debezium, rows that a migration changes are not sent again, and no audit looks for wrong rows. To have the topics repaired, remove on_schema_change and the audit block from the file.
 # - heartbeat.interval.ms: no heartbeat topic is written. Point whatever watches it at pgsource's metrics.
 # - value.converter.schemas.enable: ignored, as in Debezium: the connector does not set value.converter.
 
@@ -32,6 +35,8 @@ kafka {
 connector "shop-orders" {
   # table.include.list
   tables = ["public.orders", "public.users", "public.items"]
+  # As Debezium does.
+  on_schema_change = "report"
 
   postgres {
     # database.hostname, database.port, database.dbname, database.user, database.password, database.sslmode
@@ -70,6 +75,20 @@ connector "shop-orders" {
     envelope = "flat"
     # transforms.unwrap.drop.tombstones
     deletes = "tombstone"
+    # the default skipped.operations
+    truncate = "skip"
+    # As Debezium does.
+    toast = "placeholder"
+  }
+
+  audit {
+    # As Debezium does.
+    enabled = false
+  }
+
+  table "*.*" {
+    # As Debezium does.
+    keep_removed_rows = true
   }
 
   table "public.items" {
