@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"strings"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgproto3"
@@ -87,21 +88,43 @@ func (s *Session) Close() {
 	s.conn = nil
 }
 
-// ServerID identifies one run of the server that conn is connected to.
-func ServerID(ctx context.Context, conn *pgx.Conn) (id string, err error) {
+// ServerID identifies one run of the server that conn is connected to. It also carries
+// conn's lc_monetary, for PrintAlike.
+func ServerID(ctx context.Context, conn *pgx.Conn) (string, error) {
 	ctx, cancel := context.WithTimeout(ctx, connectTimeout)
 	defer cancel()
-	if err := conn.QueryRow(ctx, `SELECT concat(pg_postmaster_start_time(), ' ', current_database())`).Scan(&id); err != nil {
+	const query = `SELECT concat(pg_postmaster_start_time(), ' ', current_database()), current_setting('lc_monetary')`
+	var run, monetary string
+	if err := conn.QueryRow(ctx, query).Scan(&run, &monetary); err != nil {
 		return "", fmt.Errorf("identify PostgreSQL server: %w", err)
 	}
-	return id, nil
+	return run + idSeparator + monetary, nil
 }
 
-// SameServer fails unless conn has that ServerID.
+// idSeparator is in no text of PostgreSQL's.
+const idSeparator = "\x00"
+
+// SameServer fails unless conn reaches the server with that ServerID. It ends with PrintAlike.
 func SameServer(ctx context.Context, conn *pgx.Conn, server string) error {
 	id, err := ServerID(ctx, conn)
-	if err == nil && id != server {
+	if err != nil || id == server {
+		return err
+	}
+	run, _, _ := strings.Cut(id, idSeparator)
+	if !strings.HasPrefix(server, run+idSeparator) {
 		return errors.New("a new connection reached a different PostgreSQL server than the earlier ones")
 	}
-	return err
+	return PrintAlike(ctx, conn, server)
+}
+
+// PrintAlike has conn print money as the connection does that gave a ServerID. They can
+// differ on a standby, and after the setting has been changed.
+func PrintAlike(ctx context.Context, conn *pgx.Conn, server string) error {
+	ctx, cancel := context.WithTimeout(ctx, connectTimeout)
+	defer cancel()
+	_, monetary, _ := strings.Cut(server, idSeparator)
+	if _, err := conn.Exec(ctx, `SELECT set_config('lc_monetary', $1, false)`, monetary); err != nil {
+		return fmt.Errorf("use the source's lc_monetary: %w", err)
+	}
+	return nil
 }

@@ -7,9 +7,11 @@ const (
 SELECT set_config(name, value, false) FROM pg_settings JOIN (VALUES
 	-- How values are printed and parsed.
 	('TimeZone', 'UTC'), ('DateStyle', 'ISO, YMD'), ('IntervalStyle', 'postgres'),
-	('extra_float_digits', '3'), ('bytea_output', 'hex'), ('lc_monetary', 'C'),
+	('extra_float_digits', '3'), ('bytea_output', 'hex'),
 	('xmloption', 'content'), ('array_nulls', 'on'), ('quote_all_identifiers', 'off'),
 	('standard_conforming_strings', 'on'),
+	-- It says what a money value means, so it is kept. Setting it keeps a reload from changing it.
+	('lc_monetary', current_setting('lc_monetary')),
 	-- A policy must fail a read, not shorten it.
 	('row_security', 'off'),
 	('default_transaction_isolation', 'read committed'), ('default_transaction_read_only', 'off'),

@@ -51,7 +51,10 @@ func columnHash(number int16, name string, typ uint32) uint32 {
 
 func labelHash(typ uint32, name string) uint32 { return hash("%d %s", typ, name) }
 
-// label is a name that records take from a type: an enum's label or a composite's field.
+func elementHash(array, base uint32) uint32 { return hash("%d[] %d", array, base) }
+
+// label is something that records take from a type, such as an enum's label or a composite's
+// field. Only one that vanishes counts as DDL, so a release may add kinds of them.
 type label struct {
 	of            *sqltype.Type
 	hash, version uint32
@@ -60,26 +63,51 @@ type label struct {
 // labels yields those of the columns' types, and of all that these are built from.
 func labels(columns []sqltype.Column) iter.Seq[label] {
 	return func(yield func(label) bool) {
-		seen, more := map[uint32]bool{}, true
-		var visit func(*sqltype.Type)
-		visit = func(t *sqltype.Type) {
-			if t == nil || t.Class == sqltype.Base || seen[t.OID] {
-				return
-			}
-			seen[t.OID] = true
-			for i, name := range t.Labels {
-				more = more && yield(label{t, labelHash(t.OID, name), t.Versions[i]})
-			}
-			for i, field := range t.Fields {
-				more = more && yield(label{t, labelHash(t.OID, field.Name), t.Versions[i]})
-				visit(field.Type)
-			}
-			visit(t.Elem)
-		}
+		w := labelWalk{yield: yield, seen: map[typeVisit]bool{}}
 		for _, c := range columns {
-			visit(c.Type)
+			w.visit(c.Type, false)
 		}
 	}
+}
+
+type labelWalk struct {
+	yield   func(label) bool
+	stopped bool
+	seen    map[typeVisit]bool
+}
+
+type typeVisit struct {
+	oid     uint32
+	inRange bool
+}
+
+func (w *labelWalk) found(of *sqltype.Type, hash, version uint32) {
+	w.stopped = w.stopped || !w.yield(label{of, hash, version})
+}
+
+func (w *labelWalk) visit(t *sqltype.Type, inRange bool) {
+	if t == nil || t.Class == sqltype.Base && t.Bound == nil && t.Sample == "" || w.seen[typeVisit{t.OID, inRange}] {
+		return
+	}
+	w.seen[typeVisit{t.OID, inRange}] = true
+	for i, name := range t.Labels {
+		w.found(t, labelHash(t.OID, name), t.Versions[i])
+	}
+	for i, field := range t.Fields {
+		w.found(t, labelHash(t.OID, field.Name), t.Versions[i])
+		w.visit(field.Type, inRange)
+	}
+	switch {
+	case t.Sample != "": // another lc_monetary prints every value anew
+		w.found(t, labelHash(t.OID, t.Sample), 0)
+	case t.Class == sqltype.Composite && inRange: // a range is sent as text, in which a new field shows
+		w.found(t, hash("%d() %d", t.OID, len(t.Fields)), 0)
+	case t.Class == sqltype.Array && t.Elem.Class == sqltype.Domain: // for Recall
+		base, _ := sqltype.Column{Type: t.Elem}.Underlying()
+		w.found(t, elementHash(t.OID, base.OID), 0)
+	}
+	w.visit(t.Elem, inRange)
+	w.visit(t.Bound, true)
 }
 
 // numbers returns the number of each column of the fingerprint, if the described

@@ -142,6 +142,16 @@ func (e *Enums) visit(t *offsets.Table, typ *sqltype.Type, text []byte, xid uint
 			noted = token == pgtext.Item && e.visit(t, field.Type, item, xid) || noted
 		}
 	case sqltype.Base:
+		if typ.Bound != nil {
+			return e.visitBounds(t, typ.Bound, text, xid)
+		}
+	}
+	return noted
+}
+
+func (e *Enums) visitBounds(t *offsets.Table, typ *sqltype.Type, text []byte, xid uint32) (noted bool) {
+	for bound := range pgtext.Bounds(text) {
+		noted = e.visit(t, typ, bound, xid) || noted
 	}
 	return noted
 }

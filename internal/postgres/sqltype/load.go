@@ -7,11 +7,19 @@ import (
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgtype"
+
+	"github.com/pgsource/pgsource/internal/postgres/pgtext"
 )
 
 // typeOfTree looks each type up by its index. Without OFFSET, the planner overestimates
 // the tree and scans pg_type, which has two rows for each table of the database.
 const typeOfTree = `LATERAL (SELECT * FROM pg_type WHERE oid = tree.oid OFFSET 0) t`
+
+// boundOfType is 0 for a type that is no range or multirange.
+const boundOfType = `CASE t.typtype
+	WHEN 'r' THEN (SELECT rngsubtype FROM pg_range WHERE rngtypid = t.oid)
+	WHEN 'm' THEN (SELECT rngsubtype FROM pg_range WHERE rngmultitypid = t.oid)
+	ELSE 0 END`
 
 // treeQuery reads the types and all that they are built from. It calls nothing
 // like pg_get_expr, which would lock a table whose row type is among them.
@@ -21,7 +29,7 @@ WITH RECURSIVE tree(oid) AS (
 	UNION
 	SELECT part.oid
 	FROM tree, ` + typeOfTree + `, LATERAL (
-		VALUES (t.typbasetype), (t.typelem)
+		VALUES (t.typbasetype), (t.typelem), (` + boundOfType + `)
 		UNION ALL
 		SELECT atttypid FROM pg_attribute WHERE attrelid = t.typrelid AND attnum > 0
 	) part(oid)
@@ -32,7 +40,9 @@ SELECT t.oid, n.nspname::text, t.typname::text, t.typtype::text,
 	ARRAY(SELECT enumlabel::text FROM pg_enum WHERE enumtypid = t.oid ORDER BY enumsortorder),
 	f.names, f.types, f.modifiers,
 	coalesce(f.numbers, ARRAY(SELECT xmin::text::oid FROM pg_enum WHERE enumtypid = t.oid ORDER BY enumsortorder)),
-	(SELECT count(*) FROM pg_attribute WHERE attrelid = t.typrelid AND attisdropped)
+	(SELECT count(*) FROM pg_attribute WHERE attrelid = t.typrelid AND attisdropped),
+	` + boundOfType + `,
+	CASE WHEN t.oid = 'money'::regtype THEN ` + pgtext.MoneySample + ` ELSE '' END
 FROM tree, ` + typeOfTree + ` JOIN pg_namespace n ON n.oid = t.typnamespace, LATERAL (
 	SELECT array_agg(attname::text ORDER BY attnum), array_agg(atttypid ORDER BY attnum),
 		array_agg(atttypmod ORDER BY attnum), array_agg(attnum::int::oid ORDER BY attnum)
@@ -55,6 +65,8 @@ func Load(ctx context.Context, conn *pgx.Conn, oids []uint32) (map[uint32]*Type,
 
 	var (
 		oid, base, elem      uint32
+		bound                uint32
+		sample               string
 		schema, name, class  string
 		printsAsArray        bool
 		modifier, delimiter  int32
@@ -66,11 +78,11 @@ func Load(ctx context.Context, conn *pgx.Conn, oids []uint32) (map[uint32]*Type,
 	rows, _ := conn.Query(ctx, treeQuery, oids) // ForEachRow reports the error
 	_, err := pgx.ForEachRow(rows, []any{
 		&oid, &schema, &name, &class, &printsAsArray, &base, &elem, &modifier, &delimiter,
-		&labels, &fieldNames, &fieldTypes, &fieldModifiers, &versions, &dropped,
+		&labels, &fieldNames, &fieldTypes, &fieldModifiers, &versions, &dropped, &bound, &sample,
 	}, func() error {
 		t := get(oid)
 		t.Schema, t.Name, t.Modifier, t.Delimiter = schema, name, modifier, byte(delimiter)
-		t.Versions, t.Dropped = versions, dropped
+		t.Versions, t.Dropped, t.Sample = versions, dropped, sample
 		switch {
 		case class == "d":
 			t.Class, t.Elem = Domain, get(base)
@@ -81,6 +93,8 @@ func Load(ctx context.Context, conn *pgx.Conn, oids []uint32) (map[uint32]*Type,
 			for i, field := range fieldNames {
 				t.Fields = append(t.Fields, Column{Name: field, Type: get(fieldTypes[i]), Modifier: fieldModifiers[i]})
 			}
+		case bound != 0:
+			t.Bound = get(bound)
 		case printsAsArray:
 			t.Class, t.Elem = Array, get(elem)
 		}

@@ -22,6 +22,10 @@ type Type struct {
 	Class        Class
 	// Elem is an array's element type or a domain's base type.
 	Elem *Type
+	// Bound is the type of a range's or a multirange's bounds.
+	Bound *Type
+	// Sample is, for money, the text of pgtext.MoneySample, which shows how it is printed.
+	Sample string
 	// Modifier is the typmod that a domain gives its base type, or -1.
 	Modifier int32
 	// Delimiter separates values of this type inside an array.

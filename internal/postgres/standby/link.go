@@ -90,6 +90,9 @@ func (l *Link) Opened(ctx context.Context, conn *pgx.Conn, err error) error {
 		return err
 	}
 	if l.Apart() {
+		if err := postgres.PrintAlike(ctx, conn, l.server); err != nil {
+			return err
+		}
 		if err := l.admit(ctx, conn, replay); err != nil {
 			return err
 		}

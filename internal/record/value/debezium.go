@@ -99,7 +99,7 @@ func (d Debezium) codec(t *sqltype.Type, modifier int32) Codec {
 	case oid.NumericOID:
 		return d.numeric(modifier)
 	case moneyOID:
-		return d.money()
+		return d.money(pgtext.NewMoney(t.Sample))
 	case oid.TextOID, oid.VarcharOID, oid.BPCharOID, oid.NameOID, oid.InetOID, oid.CIDROID, oid.MacaddrOID, oid.Macaddr8OID,
 		oid.Int4rangeOID, oid.Int8rangeOID, oid.NumrangeOID, oid.DaterangeOID, oid.TsrangeOID, oid.TstzrangeOID:
 		return w.text(schema.Of(schema.String))

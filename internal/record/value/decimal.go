@@ -130,18 +130,15 @@ func (d Debezium) decimalString(scale int) Codec {
 	})
 }
 
-// money takes the text of the C locale, such as -$1,234.50.
-func (d Debezium) money() Codec {
+// money has Debezium's two digits after the point, or more if the currency needs them.
+func (d Debezium) money(locale pgtext.Money) Codec {
 	c := d.numeric(-1)
 	if d.Modes.Decimal == "" {
 		const confluentPrecision = 64 // what AvroConverter gives a decimal that names none
-		c = d.Wire.decimal(schema.Named(schema.Bytes, connectDecimal, schema.Parameter{Name: "scale", Value: "2"}), confluentPrecision, 2)
+		scale := max(locale.Scale, 2)
+		s := schema.Named(schema.Bytes, connectDecimal, schema.Parameter{Name: "scale", Value: strconv.Itoa(scale)})
+		c = d.Wire.decimal(s, confluentPrecision, scale)
 	}
-	c.Zero = "$0.00"
-	return c.converted(func(dst, text []byte) ([]byte, error) {
-		for part := range bytes.FieldsFuncSeq(text, func(r rune) bool { return r == '$' || r == ',' }) {
-			dst = append(dst, part...)
-		}
-		return dst, nil
-	}, unchanged)
+	c.Zero, _ = locale.Format("0")
+	return c.converted(locale.AppendAmount, locale.Format)
 }
