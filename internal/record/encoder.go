@@ -185,7 +185,7 @@ func (e *Encoder) AppendKey(dst []byte, t row.Tuple) ([]byte, error) {
 	return append(dst, e.keyFrame.suffix...), nil
 }
 
-// Append appends the event's record and, after a Delete with a key, its
+// Append appends the event's record and, after a Delete or Truncate with a key, its
 // tombstone. It keeps nothing of ev, and on an error it appends nothing.
 func (e *Encoder) Append(out *Buffer, ev *Event) error {
 	f := e.format
@@ -206,9 +206,12 @@ func (e *Encoder) Append(out *Buffer, ev *Event) error {
 	key := ev.Key
 	if ev.Op == Truncate {
 		key = e.truncateKey
+	} else if key == nil && e.truncateKey != nil { // the empty string as a bare key, which copying can turn into nil
+		key = []byte{}
 	}
 	out.add(e.table.Topic, ev, key, body, f.headers)
-	if ev.Op == Delete && key != nil && body != nil && !f.NoTombstones && f.Deletes != config.DeletesRewrite {
+	removes := ev.Op == Delete || ev.Op == Truncate
+	if removes && key != nil && body != nil && !f.NoTombstones && f.Deletes != config.DeletesRewrite {
 		out.add(e.table.Topic, ev, key, nil, f.headers)
 	}
 	return nil

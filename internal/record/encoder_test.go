@@ -80,14 +80,18 @@ func TestRecords(t *testing.T) {
 			event:    with(change(Delete, nil, nil), func(ev *Event) { ev.Key = []byte("junk") }),
 			want:     `junk {"before":null,"after":null,` + source + `,"op":"d",` + now,
 		},
-		"truncate": {event: change(Truncate, nil, nil), want: `{} {"before":null,"after":null,` + source + `,"op":"t",` + now},
+		"truncate": {event: change(Truncate, nil, nil), want: `{} {"before":null,"after":null,` + source + `,"op":"t",` + now + "\n{} nil"},
+		"truncate, no tombstone": {
+			encoding: config.Encoding{NoTombstones: true},
+			event:    change(Truncate, nil, nil), want: `{} {"before":null,"after":null,` + source + `,"op":"t",` + now,
+		},
 		"keyless delete": {
 			keyless: true, event: change(Delete, whole, nil),
 			want: `nil {"before":{"id":7,"a":"x","b":null},"after":null,` + source + `,"op":"d",` + now,
 		},
 		"flat update":   {encoding: flat, event: change(Update, whole, whole), want: `{"id":7} {"id":7,"a":"x","b":null} pgsource.op=u` + position},
 		"flat delete":   {encoding: flat, event: change(Delete, oldKey, nil), want: `{"id":7} nil pgsource.op=d` + position},
-		"flat truncate": {encoding: flat, event: change(Truncate, nil, nil), want: `{} {} pgsource.op=t` + position},
+		"flat truncate": {encoding: flat, event: change(Truncate, nil, nil), want: `{} nil pgsource.op=t` + position},
 		"flat keyless delete": {
 			encoding: flat, keyless: true, event: change(Delete, whole, nil),
 			want: `nil nil pgsource.op=d` + position + ` pgsource.before={"id":7,"a":"x","b":null}`,
@@ -135,10 +139,12 @@ func TestReadingInEveryFormat(t *testing.T) {
 			t.Errorf("%s: NeedsFill is wrong", name)
 		}
 		for _, ev := range []*Event{change(Delete, tuple("7", "<absent>", "<absent>"), nil), change(Truncate, nil, nil)} {
-			for _, got := range read(ev) {
-				if !reflect.DeepEqual(got, Reading{Op: ev.Op}) {
-					t.Errorf("%s: %c is read as %v", name, ev.Op, got)
-				}
+			want := []Reading{{Op: ev.Op}, {Op: Delete}}
+			if encoding.Flat {
+				want = want[:1]
+			}
+			if got := read(ev); !reflect.DeepEqual(got, want) {
+				t.Errorf("%s: %c is read as %v", name, ev.Op, got)
 			}
 		}
 		if reflect.DeepEqual(must(e.Image(tuple("7", "x", "{t}")))(t), must(e.Image(tuple("7", "x", "{f}")))(t)) {

@@ -148,10 +148,10 @@ func (e *Encoder) appendFlatValue(dst []byte, ev *Event) ([]byte, error) {
 		return e.appendFlat(dst, ev.After, ev)
 	case ev.Op == Delete && e.format.rewritesDeletes():
 		return e.appendFlat(dst, e.deletedRow(ev), ev)
-	case ev.Op != Truncate || e.truncateKey == nil:
+	case ev.Op != Truncate || e.truncateKey == nil || e.flat.fields == nil:
 		return nil, nil
 	}
-	// Compaction would remove a tombstone and leave the rows that it voids.
+	// A consumer that knows a truncate by an added field needs a value.
 	around, empty := &e.relaxedFrame, "{}"
 	if e.format.wire == value.Avro {
 		around, empty = &e.valueFrame, strings.Repeat(value.Avro.Null(), len(e.row.list))

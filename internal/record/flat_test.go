@@ -37,8 +37,9 @@ func TestFlatAdditionsAndDeletes(t *testing.T) {
 		"insert":       {"", change(Create, nil, tuple("7", "x")), `{"id":7} {"id":7,"a":"x","__op":"c","at 😀":900} t=items o=c x=55 pgsource.op=c` + position},
 		"backfill row": {"", read, `{"id":7} {"id":7,"a":"x","__op":"r","at 😀":null} t=items o=r x= pgsource.op=r` + position},
 		"tombstone":    {"", deleted, `{"id":7} nil t=items o=d x=55 pgsource.op=d` + position},
-		"truncate":     {"", change(Truncate, nil, nil), `{} {"__op":"t","at 😀":900} t=items o=t x=55 pgsource.op=t` + position},
-		"dropped":      {config.DeletesDrop, deleted, ""},
+		"truncate": {"", change(Truncate, nil, nil), `{} {"__op":"t","at 😀":900} t=items o=t x=55 pgsource.op=t` + position + "\n" +
+			`{} nil t=items o=t x=55 pgsource.op=t` + position},
+		"dropped": {config.DeletesDrop, deleted, ""},
 		"not deleted": {config.DeletesRewrite, change(Update, nil, tuple("7", "x")),
 			`{"id":7} {"id":7,"a":"x","__deleted":"false","__op":"u","at 😀":900} t=items o=u x=55 pgsource.op=u` + position},
 		"rewritten": {config.DeletesRewrite, deleted, `{"id":7} {"id":7,"__deleted":"true","__op":"d","at 😀":900} t=items o=d x=55 pgsource.op=d` + position},

@@ -20,6 +20,9 @@ func (m *Manifest) Add(table *Table, ev *record.Event, from, to int) {
 	if from == to {
 		return
 	}
+	if ev.Op == record.Truncate { // the tombstone after it is not counted
+		to = from + 1
+	}
 	next := run{table: table, from: int32(from), to: int32(to), op: ev.Op}
 	if ev.XID != 0 {
 		next.committed = ev.Time.UnixMicro()

@@ -48,7 +48,11 @@ func TestManifestFollowsItsRecords(t *testing.T) {
 				records = append(records, label{})
 			default:
 				table, place, from := tables[random.IntN(3)], random.IntN(1+int(seed%5)), len(records)
-				for range random.IntN(3) {
+				for i := range random.IntN(3) {
+					if i > 0 && ops[place] == record.Truncate { // its tombstone
+						records = append(records, label{})
+						continue
+					}
 					records = append(records, label{table.Name.String(), place})
 				}
 				manifest.Add(table, &record.Event{Op: ops[place]}, from, len(records))

@@ -121,10 +121,10 @@ func TestRecords(t *testing.T) {
 
 func expectSameLines(t *testing.T, file string, got, want []string) {
 	t.Helper()
-	got, want = append(got, "(the end)"), append(want, "(the end)")
+	got, want = append(withoutTruncateChanges(got), "(the end)"), append(withoutTruncateChanges(want), "(the end)")
 	for i := range min(len(got), len(want)) {
 		if got[i] != want[i] {
-			t.Errorf("testdata/%s:%d: the release wrote\n%s\nand the present code writes\n%s", file, i+1, want[i], got[i])
+			t.Errorf("testdata/%s: the release wrote\n%s\nand the present code writes\n%s", file, want[i], got[i])
 			return
 		}
 	}

@@ -89,15 +89,21 @@ func (e *Env) Read(topic string) []*kgo.Record {
 	return records
 }
 
-// ScanTable is Scan for a table's topic in the default format.
+// ScanTable is Scan for a table's topic in the default format. It passes over the
+// tombstone that follows a truncate record, which is no row's.
 func (e *Env) ScanTable(table string, visit func(replay.Record)) {
 	e.T.Helper()
 	e.Scan(e.Topic(table), func(raw *kgo.Record) {
+		if followsTruncate(raw) {
+			return
+		}
 		record, err := replay.Decode(raw)
 		e.Must(err)
 		visit(record)
 	})
 }
+
+func followsTruncate(r *kgo.Record) bool { return r.Value == nil && string(r.Key) == "{}" }
 
 // Records returns the decoded records of a table's topic.
 func (e *Env) Records(table string) []replay.Record {

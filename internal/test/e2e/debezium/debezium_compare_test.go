@@ -88,8 +88,14 @@ func (t twin) at(path string) string {
 // in Debezium's topic, and are sorted.
 func byKey(records []*kgo.Record) map[string][]twin {
 	keys := map[string][]twin{}
+	truncateKeys := map[string]bool{}
 	for _, r := range records {
-		switch parts := newTwin(r); {
+		parts := newTwin(r)
+		if parts.at("/op") == `"t"` {
+			truncateKeys[string(r.Key)] = true
+		}
+		switch {
+		case r.Value == nil && truncateKeys[string(r.Key)]: // only ours has a key, and so a tombstone
 		case r.Key == nil && r.Value == nil: // Debezium has a tombstone even without a key
 		case parts.at("/op") != `"t"`:
 			keys[string(r.Key)] = append(keys[string(r.Key)], parts)

@@ -102,7 +102,7 @@ func TestPruningDeletesKeysThatATruncateVoided(t *testing.T) {
 					delete(alive, string(r.Key))
 				}
 			}
-			if got := len(alive) - 1; got != want { // one is the truncate record's
+			if got := len(alive); got != want {
 				t.Errorf("%s has %d keys without a tombstone, want %d", table, got, want)
 			}
 			if got := checkTable(e, table, true); !got.Equal() {
