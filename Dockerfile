@@ -5,7 +5,7 @@ RUN go mod download
 COPY . .
 RUN CGO_ENABLED=0 go build -trimpath -o /pgsource ./cmd/pgsource
 
-FROM gcr.io/distroless/static-debian12:nonroot
+FROM gcr.io/distroless/static-debian13:nonroot
 COPY --from=build /pgsource /usr/local/bin/pgsource
 # Mount the configuration at /etc/pgsource/pgsource.hcl.
 WORKDIR /etc/pgsource

@@ -49,7 +49,7 @@ func (e *epoch) run(ctx context.Context) (err error) {
 		return err
 	}
 	defer e.admin.Close()
-	offsetsTopic, err := store.Ensure(ctx, e.admin)
+	offsetsTopic, err := store.Ensure(ctx, e.admin, e.config)
 	if offsetsTopic.Expires {
 		return e.noteReplacement(ctx, store, err)
 	} else if err != nil {
@@ -112,6 +112,7 @@ func (e *epoch) deliver(ctx context.Context, offsetsTopic kafka.Topic) error {
 	if err := e.checkLoss(ctx, producer, ledger, state); err != nil {
 		return err
 	}
+	src.Spare(tables.TopicsInUse(e.config, state))
 	if err := e.resume(ctx, src, state); err != nil {
 		return err
 	}

@@ -5,8 +5,8 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
-	"strconv"
 	"strings"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
@@ -20,20 +20,28 @@ func (s *Store) TransactionalID() string {
 	return s.kafka.OffsetsTopic + "." + strings.TrimSuffix(s.prefix, "/")
 }
 
-// TopicSpec is how the offsets topic is created. Small segments keep it quick to
-// read: only closed ones are compacted.
-func TopicSpec(cfg config.Kafka) kafka.TopicSpec {
-	return kafka.TopicSpec{
+// TopicSpec is how the offsets topic is created, with the highest replication_factor of the
+// connectors. Small segments keep it quick to read: only closed ones are compacted.
+func TopicSpec(cfg config.Kafka, connectors ...*config.Connector) kafka.TopicSpec {
+	const slower = "a start may take longer to read the topic"
+	spec := kafka.TopicSpec{
 		Name: cfg.OffsetsTopic, Partitions: 1, ReplicationFactor: -1,
-		Config: map[string]string{
-			"cleanup.policy":    "compact",
-			"segment.bytes":     strconv.Itoa(16 << 20),
-			"segment.ms":        "3600000",
-			"max.message.bytes": strconv.Itoa(2 * MaxValueBytes),
+		Config: map[string]string{"cleanup.policy": "compact"},
+		Wishes: []kafka.Wish{
+			{
+				Name: "max.message.bytes", Values: []int64{2 * MaxValueBytes, MaxValueBytes, MaxValueBytes / 2},
+				Without: "the progress of very many tables may not fit",
+			},
+			{Name: "segment.bytes", Values: []int64{16 << 20, 50 << 20}, Ceiling: true, Without: slower},
+			{Name: "segment.ms", Values: []int64{time.Hour.Milliseconds(), 4 * time.Hour.Milliseconds()}, Ceiling: true, Without: slower},
 		},
-		Tuning: []string{"max.message.bytes", "segment.bytes", "segment.ms"},
 		Remedy: fmt.Sprintf("create it yourself with `%s`, and add the settings that the cluster's policy asks for", kafka.CreateCommand(cfg, cfg.OffsetsTopic)),
 	}
+	spec.Wishes = append(spec.Wishes, kafka.Compaction...)
+	for _, c := range connectors {
+		spec.ReplicationFactor = max(spec.ReplicationFactor, c.Topics.ReplicationFactor)
+	}
+	return spec
 }
 
 // TopicProblem returns the halt for an offsets topic that would lose what we store.
@@ -54,8 +62,8 @@ func (s *Store) TopicProblem(t kafka.Topic) *fault.Halt {
 }
 
 // Ensure creates the offsets topic if it is missing, and halts for its TopicProblem.
-func (s *Store) Ensure(ctx context.Context, client *kgo.Client) (kafka.Topic, error) {
-	topics, err := kafka.EnsureTopics(ctx, client, []kafka.TopicSpec{TopicSpec(s.kafka)})
+func (s *Store) Ensure(ctx context.Context, client *kgo.Client, connectors ...*config.Connector) (kafka.Topic, error) {
+	topics, err := kafka.EnsureTopics(ctx, client, []kafka.TopicSpec{TopicSpec(s.kafka, connectors...)})
 	if err != nil {
 		return kafka.Topic{}, fmt.Errorf("create offsets topic: %w", err)
 	}

@@ -93,7 +93,7 @@ func (a *app) send(ctx context.Context, t *target, request offsets.Request, effe
 		return err
 	}
 	defer client.Close()
-	if _, err := t.store.Ensure(ctx, client); err != nil {
+	if _, err := t.store.Ensure(ctx, client, t.connector); err != nil {
 		return err
 	}
 	if request, err = t.store.Send(ctx, request); err != nil {

@@ -30,9 +30,9 @@ var refusals = map[*kerr.Error]verdict{
 	kerr.GroupAuthorizationFailed:           {fault.AccessDenied, "allow Read on the group that the cluster block names"},
 	kerr.ClusterAuthorizationFailed:         {fault.AccessDenied, "allow Write on the offsets topic, and before Kafka 2.8 IdempotentWrite on the cluster"},
 
-	kerr.MessageTooLarge:    {fault.RecordTooLarge, "raise the topic's max.message.bytes"},
-	kerr.RecordListTooLarge: {fault.RecordTooLarge, "raise the topic's segment.bytes above its max.message.bytes"},
+	kerr.MessageTooLarge: {fault.RecordTooLarge, "raise the topic's max.message.bytes"},
 
+	kerr.RecordListTooLarge:       {fault.TopicInvalid, "raise the topic's segment.bytes above its max.message.bytes"},
 	kerr.InvalidTopicException:    {fault.TopicInvalid, "choose another name with topics.prefix or the table's topic; Kafka treats names that differ only in . and _ as the same"},
 	kerr.InvalidConfig:            {fault.TopicInvalid, "correct topics.config"},
 	kerr.InvalidPartitions:        {fault.TopicInvalid, "correct topics.partitions"},

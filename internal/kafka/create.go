@@ -1,6 +1,7 @@
 package kafka
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -15,34 +16,49 @@ import (
 	"github.com/pgsource/pgsource/internal/fault"
 )
 
-// TopicSpec describes a topic to create. A count of -1 leaves it to the broker.
+// recordsPerRequest keeps a request well below the controller's limit of 10,000
+// metadata records. A topic takes one, and one for each partition and setting.
+const recordsPerRequest = 2000
+
+// TopicSpec describes a topic to create.
 type TopicSpec struct {
-	Name              string
+	Name string
+	// Partitions is -1 for the brokers' default. So is ReplicationFactor, but that
+	// default is raised to three, or to as many brokers as there are.
 	Partitions        int32
 	ReplicationFactor int16
-	Config            map[string]string
-	// Tuning names the settings in Config that are left out if the cluster refuses them.
-	Tuning []string
-	// Remedy, if set, is what to do when the cluster refuses the topic all the same.
+	// Config is what the topic must have. It overrides Wishes.
+	Config map[string]string
+	Wishes []Wish
+	// Remedy, if set, is what to do when the cluster refuses Config.
 	Remedy string
 }
 
 // alike reports whether two topics can be created by one request.
 func (s TopicSpec) alike(other TopicSpec) bool {
-	return s.Partitions == other.Partitions && s.ReplicationFactor == other.ReplicationFactor && maps.Equal(s.Config, other.Config) &&
-		slices.Equal(s.Tuning, other.Tuning) && s.Remedy == other.Remedy
+	sameWish := func(a, b Wish) bool { return a.Name == b.Name && slices.Equal(a.Values, b.Values) }
+	return s.Partitions == other.Partitions && s.ReplicationFactor == other.ReplicationFactor &&
+		maps.Equal(s.Config, other.Config) && slices.EqualFunc(s.Wishes, other.Wishes, sameWish) && s.Remedy == other.Remedy
 }
 
-// batches splits specs into groups that are alike and fit in a request.
-func batches(specs []TopicSpec) (all [][]TopicSpec) {
+// kinds groups the specs that are alike.
+func kinds(specs []TopicSpec) (all [][]TopicSpec) {
 	for _, spec := range specs {
-		i := slices.IndexFunc(all, func(b []TopicSpec) bool { return len(b) < topicsPerRequest && b[0].alike(spec) })
+		i := slices.IndexFunc(all, func(kind []TopicSpec) bool { return kind[0].alike(spec) })
 		if i < 0 {
 			i, all = len(all), append(all, nil)
 		}
 		all[i] = append(all[i], spec)
 	}
 	return all
+}
+
+// Forecast is how the topics of one kind would be created.
+type Forecast struct {
+	Topics []string
+	// Shortage is that of the first topic, or nil.
+	Shortage   *Shortage
+	Shortfalls []Shortfall
 }
 
 // EnsureTopics creates those of the topics that are missing, and describes all
@@ -53,11 +69,11 @@ func EnsureTopics(ctx context.Context, cl *kgo.Client, specs []TopicSpec) (map[s
 		return nil, err
 	}
 	missing := slices.DeleteFunc(slices.Clone(specs), func(s TopicSpec) bool { return topics[s.Name].Name != "" })
-	for _, batch := range batches(missing) {
-		if _, err := create(ctx, cl, batch, false); err != nil {
+	for _, kind := range kinds(missing) {
+		if _, err := create(ctx, cl, kind, false); err != nil {
 			return nil, err
 		}
-		if err := await(ctx, cl, Names(batch), topics); err != nil {
+		if err := await(ctx, cl, Names(kind), topics, func(Topic) bool { return true }); err != nil {
 			return nil, err
 		}
 	}
@@ -65,56 +81,142 @@ func EnsureTopics(ctx context.Context, cl *kgo.Client, specs []TopicSpec) (map[s
 }
 
 // CanCreate reports what would keep the topics from being created, and creates none.
-// It returns the shortage that they would start with, for one of each kind.
-func CanCreate(ctx context.Context, cl *kgo.Client, specs []TopicSpec) (shortages []Shortage, err error) {
-	for _, batch := range batches(specs) {
-		created, err := create(ctx, cl, batch, true)
+func CanCreate(ctx context.Context, cl *kgo.Client, specs []TopicSpec) (forecasts []Forecast, err error) {
+	for _, kind := range kinds(specs) {
+		forecast, err := create(ctx, cl, kind, true)
 		if err != nil {
 			return nil, err
 		}
-		t := created[batch[0].Name]
-		minimum := t.Configs[minInSync]
-		if s := newShortage(t.Topic, int(t.ReplicationFactor), int(t.ReplicationFactor), minimum.MaybeValue()); s != nil && t.ReplicationFactor > 0 {
-			shortages = append(shortages, *s)
-		}
+		forecasts = append(forecasts, forecast)
 	}
-	return shortages, nil
+	return forecasts, nil
 }
 
-// create makes a batch of topics, with as much of their tuning as the cluster allows.
-func create(ctx context.Context, cl *kgo.Client, batch []TopicSpec, dryRun bool) (kadm.CreateTopicResponses, error) {
-	ctx, end := step(ctx, "create topic "+batch[0].Name)
+// create makes topics that are alike, with as many of their wishes as the cluster allows.
+func create(ctx context.Context, cl *kgo.Client, kind []TopicSpec, dryRun bool) (Forecast, error) {
+	d, err := design(ctx, cl, kind[0])
+	for errors.Is(err, kerr.TopicAlreadyExists) { // someone else was quicker, so its dry runs tell nothing
+		kind = kind[1:]
+		if len(kind) == 0 {
+			return Forecast{}, nil
+		}
+		d, err = design(ctx, cl, kind[0])
+	}
+	if err != nil {
+		return Forecast{}, creationFailed(ctx, cl, kind[0], err)
+	}
+	forecast := Forecast{Topics: Names(kind), Shortage: d.shortage, Shortfalls: d.shortfalls}
+	perRequest := max(1, recordsPerRequest/(1+d.partitions+len(d.spec.Config)))
+	for names := range slices.Chunk(forecast.Topics, perRequest) {
+		created, err := request(ctx, cl, d.spec, names, dryRun)
+		for _, t := range created.Sorted() {
+			if err == nil && !errors.Is(t.Err, kerr.TopicAlreadyExists) {
+				err = refusalOf(t)
+			}
+		}
+		if err != nil {
+			return Forecast{}, creationFailed(ctx, cl, kind[0], err)
+		}
+	}
+	return forecast, nil
+}
+
+// blueprint is a spec that the cluster accepts, with its wishes in Config.
+type blueprint struct {
+	spec       TopicSpec
+	partitions int
+	shortage   *Shortage
+	shortfalls []Shortfall
+}
+
+// design finds the blueprint by dry runs. Its errors are unclassified.
+func design(ctx context.Context, cl *kgo.Client, spec TopicSpec) (b blueprint, err error) {
+	replicas, plain, err := chooseReplicas(ctx, cl, spec)
+	if err != nil {
+		return b, err
+	}
+	defaults := make(map[string]string, len(plain.Configs))
+	for name, c := range plain.Configs {
+		defaults[name] = c.MaybeValue()
+	}
+	spec.ReplicationFactor = replicas
+	copies := int(max(replicas, plain.ReplicationFactor))
+	b.spec, b.partitions = spec, int(max(spec.Partitions, plain.NumPartitions, 1))
+	b.spec.Config, b.shortfalls, err = negotiate(spec, copies, defaults, func(settings map[string]string) error {
+		trial := spec
+		trial.Config = settings
+		_, err := try(ctx, cl, trial)
+		return err
+	})
+	if copies > 0 {
+		b.shortage = newShortage(spec.Name, copies, copies, cmp.Or(b.spec.Config[minInSync], defaults[minInSync]))
+	}
+	return b, err
+}
+
+// chooseReplicas returns the replication factor to ask for, and the topic that it gives.
+// It asks the controller instead of counting the brokers, of which one may be restarting.
+func chooseReplicas(ctx context.Context, cl *kgo.Client, spec TopicSpec) (int16, kadm.CreateTopicResponse, error) {
+	plain, err := try(ctx, cl, spec)
+	if spec.ReplicationFactor > 0 || err != nil && !errors.Is(err, kerr.PolicyViolation) {
+		return spec.ReplicationFactor, plain, err
+	}
+	for safer := int16(safeReplicas); safer > max(plain.ReplicationFactor, 1); safer-- {
+		trial := spec
+		trial.ReplicationFactor = safer
+		if topic, err := try(ctx, cl, trial); !refused(err) {
+			return safer, topic, err
+		}
+	}
+	return spec.ReplicationFactor, plain, err
+}
+
+// try is a dry run for one topic.
+func try(ctx context.Context, cl *kgo.Client, spec TopicSpec) (kadm.CreateTopicResponse, error) {
+	created, err := request(ctx, cl, spec, []string{spec.Name}, true)
+	if err != nil {
+		return kadm.CreateTopicResponse{}, err
+	}
+	return created[spec.Name], refusalOf(created[spec.Name])
+}
+
+// request asks for topics of these names, and otherwise like spec.
+func request(ctx context.Context, cl *kgo.Client, spec TopicSpec, names []string, dryRun bool) (kadm.CreateTopicResponses, error) {
+	ctx, end := step(ctx, "create topic "+names[0])
 	defer end()
-	spec := batch[0]
-	created, err := request(ctx, cl, batch, spec.Config, dryRun)
-	if refusesSettings(err) && len(spec.Tuning) > 0 {
-		created, err = request(ctx, cl, batch, allowedSettings(ctx, cl, spec), dryRun)
+	admin := kadm.NewClient(cl)
+	admin.SetTimeoutMillis(int32(patience.Milliseconds()))
+	call := admin.CreateTopics
+	if dryRun {
+		call = admin.ValidateCreateTopics
 	}
+	configs := make(map[string]*string, len(spec.Config))
+	for name, value := range spec.Config {
+		configs[name] = &value
+	}
+	return call(ctx, spec.Partitions, spec.ReplicationFactor, configs, names...)
+}
+
+func refusalOf(t kadm.CreateTopicResponse) error {
+	if t.Err == nil {
+		return nil
+	}
+	return fmt.Errorf("create topic %s: %w", t.Topic, explained(t.Err, t.ErrMessage))
+}
+
+// creationFailed classifies an error in creating topics like spec.
+func creationFailed(ctx context.Context, cl *kgo.Client, spec TopicSpec, err error) error {
 	switch {
-	case refusesSettings(err) && spec.Remedy != "":
-		return nil, fault.New(fault.TopicInvalid, "%v", err).Fix("%s", spec.Remedy)
-	case errors.Is(err, kerr.InvalidReplicationFactor) && spec.ReplicationFactor < 0, errors.Is(err, kerr.InvalidPartitions) && spec.Partitions < 0:
-		return nil, refusedDefault(ctx, cl, spec, err)
+	case errors.Is(err, kerr.InvalidReplicationFactor) && spec.ReplicationFactor < 0,
+		errors.Is(err, kerr.InvalidPartitions) && spec.Partitions < 0:
+		return refusedDefault(ctx, cl, spec, err)
+	case errors.Is(err, kerr.InvalidRequest): // how MSK Serverless says that a quota is used up
+		return fault.New(fault.TopicInvalid, "%v", err).
+			Fix("check the cluster's quota of partitions, which may be lower for compacted topics: raise it, delete unused topics, or lower topics.partitions")
+	case (errors.Is(err, kerr.PolicyViolation) || errors.Is(err, kerr.InvalidConfig)) && spec.Remedy != "":
+		return fault.New(fault.TopicInvalid, "%v", err).Fix("%s", spec.Remedy)
 	}
-	return created, failed(err, "ask Kafka for new topics")
-}
-
-func refusesSettings(err error) bool {
-	return errors.Is(err, kerr.PolicyViolation) || errors.Is(err, kerr.InvalidConfig)
-}
-
-// allowedSettings tries each setting of the tuning in a dry run, since a refusal does
-// not say in any fixed form which of them it is about.
-func allowedSettings(ctx context.Context, cl *kgo.Client, spec TopicSpec) map[string]string {
-	allowed := maps.Clone(spec.Config)
-	maps.DeleteFunc(allowed, func(name, _ string) bool { return slices.Contains(spec.Tuning, name) })
-	for _, name := range spec.Tuning {
-		allowed[name] = spec.Config[name]
-		if _, err := request(ctx, cl, []TopicSpec{spec}, allowed, true); refusesSettings(err) {
-			delete(allowed, name)
-		}
-	}
-	return allowed
+	return failed(err, "ask Kafka for new topics")
 }
 
 // refusedDefault explains why a count that was left to the broker was refused.
@@ -131,35 +233,15 @@ func refusedDefault(ctx context.Context, cl *kgo.Client, spec TopicSpec, refusal
 	return fmt.Errorf("create topic %s: there are fewer brokers than their default.replication.factor", spec.Name)
 }
 
-// request returns the first refusal unclassified. A topic that exists is none.
-func request(ctx context.Context, cl *kgo.Client, batch []TopicSpec, settings map[string]string, dryRun bool) (kadm.CreateTopicResponses, error) {
-	admin := kadm.NewClient(cl)
-	admin.SetTimeoutMillis(int32(patience.Milliseconds()))
-	call := admin.CreateTopics
-	if dryRun {
-		call = admin.ValidateCreateTopics
-	}
-	configs := make(map[string]*string, len(settings))
-	for name, value := range settings {
-		configs[name] = &value
-	}
-	created, err := call(ctx, batch[0].Partitions, batch[0].ReplicationFactor, configs, Names(batch)...)
-	for _, t := range created.Sorted() {
-		if t.Err != nil && !errors.Is(t.Err, kerr.TopicAlreadyExists) {
-			return nil, fmt.Errorf("create topic %s: %w", t.Topic, explained(t.Err, t.ErrMessage))
-		}
-	}
-	return created, err
-}
-
-// await describes new topics, which brokers learn of a little after the controller.
-func await(ctx context.Context, cl *kgo.Client, names []string, into map[string]Topic) error {
+// await describes topics once they are ready. Brokers learn of a change a little after the controller.
+func await(ctx context.Context, cl *kgo.Client, names []string, into map[string]Topic, ready func(Topic) bool) error {
 	return retry(ctx, "show new topics", patience, func(ctx context.Context) error {
 		if err := describe(ctx, cl, names, into); err != nil {
 			return err
 		}
-		if names = slices.DeleteFunc(names, func(name string) bool { return into[name].Name != "" }); len(names) > 0 {
-			return fmt.Errorf("topic %s was created, but the brokers do not show it yet: %w", names[0], kerr.UnknownTopicOrPartition)
+		names = slices.DeleteFunc(names, func(name string) bool { return into[name].Name != "" && ready(into[name]) })
+		if len(names) > 0 {
+			return fmt.Errorf("topic %s was set up, but the brokers do not show it yet: %w", names[0], kerr.UnknownTopicOrPartition)
 		}
 		return nil
 	})

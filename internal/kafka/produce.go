@@ -52,7 +52,9 @@ func Write(ctx context.Context, cfg config.Kafka, records ...*kgo.Record) error 
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
 	defer p.watch(ctx, cl, records)()
-	err = send(ctx, cl, p, records)
+	results := tally{progress: p}
+	results.produce(ctx, cl, records)
+	err = results.await(ctx, cl)
 	return Classify(p.explain(err, time.Since(start).Round(time.Second)))
 }
 
@@ -68,22 +70,32 @@ func RecordBytes(r *kgo.Record) int {
 	return n
 }
 
-// send produces the records and returns the first failure among them.
-func send(ctx context.Context, cl *kgo.Client, p *progress, records []*kgo.Record) error {
-	var first atomic.Pointer[error]
-	done := func(r *kgo.Record, err error) {
-		if err == nil {
-			p.acked.Add(int64(weight(r)))
-		} else if first.Load() == nil {
-			failure := error(&writeError{r.Topic, err})
-			first.CompareAndSwap(nil, &failure)
-		}
+// tally takes the results of a write's records.
+type tally struct {
+	progress *progress
+	failure  atomic.Pointer[error]
+}
+
+func (t *tally) done(r *kgo.Record, err error) {
+	if err == nil {
+		t.progress.acked.Add(int64(weight(r)))
+	} else if t.failure.Load() == nil {
+		failure := error(&writeError{r.Topic, err})
+		t.failure.CompareAndSwap(nil, &failure)
 	}
+}
+
+func (t *tally) produce(ctx context.Context, cl *kgo.Client, records []*kgo.Record) {
+	done := t.done
 	for _, r := range records {
 		cl.Produce(ctx, r, done)
 	}
+}
+
+// await returns the first failure among the records.
+func (t *tally) await(ctx context.Context, cl *kgo.Client) error {
 	err := cl.Flush(ctx)
-	if failure := first.Load(); failure != nil {
+	if failure := t.failure.Load(); failure != nil {
 		return *failure
 	}
 	if err != nil {
@@ -122,6 +134,7 @@ func refusedWrite(err error, records []*kgo.Record) error {
 type Producer struct {
 	cl       *kgo.Client
 	progress *progress
+	batches  *batchWatch
 	timeout  time.Duration
 	last     Attempt
 	first    bool
@@ -143,8 +156,13 @@ func Fence(ctx context.Context, cfg config.Kafka, txnID string, maxBytes func(to
 }
 
 func fence(ctx context.Context, cfg config.Kafka, txnID string, timeout time.Duration, maxBytes func(topic string) int32) (*Producer, error) {
-	progress := new(progress)
+	compressor, err := kgo.DefaultCompressor(codecs[cfg.Compression])
+	if err != nil {
+		return nil, err
+	}
+	progress, batches := new(progress), &batchWatch{compressor: compressor}
 	cl, err := Connect(cfg, append(progress.options(),
+		kgo.WithCompressor(batches),
 		kgo.TransactionalID(txnID),
 		kgo.TransactionTimeout(timeout),
 		kgo.ConcurrentTransactionsBackoff(2*time.Millisecond),
@@ -161,7 +179,7 @@ func fence(ctx context.Context, cfg config.Kafka, txnID string, timeout time.Dur
 	if err != nil {
 		return nil, err
 	}
-	p := &Producer{cl: cl, progress: progress, timeout: timeout}
+	p := &Producer{cl: cl, progress: progress, batches: batches, timeout: timeout}
 	stop := watchPredecessor(ctx, cl, txnID)
 	err = AwaitCoordinator(ctx, cl, transactionLog, func(ctx context.Context) error {
 		id, epoch, err := cl.ProducerID(ctx)
@@ -223,7 +241,7 @@ func (p *Producer) commit(ctx context.Context, records []*kgo.Record) error {
 	if err := p.cl.BeginTransaction(); err != nil {
 		return fmt.Errorf("begin a Kafka transaction: %w", err)
 	}
-	if err := send(ctx, p.cl, p.progress, records); err != nil {
+	if err := p.send(ctx, records); err != nil {
 		p.abort(ctx)
 		return err
 	}
@@ -235,6 +253,21 @@ func (p *Producer) commit(ctx context.Context, records []*kgo.Record) error {
 		return fmt.Errorf("commit a Kafka transaction: %w", err)
 	}
 	return nil
+}
+
+// send produces the records in waves, and returns the first failure among them.
+func (p *Producer) send(ctx context.Context, records []*kgo.Record) error {
+	results := tally{progress: p.progress}
+	p.batches.begin()
+	for n := waveLength(records); n < len(records); n = waveLength(records) {
+		closed, cancel := p.batches.expect(ctx, n)
+		results.produce(ctx, p.cl, records[:n])
+		_ = p.cl.Flush(closed) // await reports a failure
+		cancel()
+		records = records[n:]
+	}
+	results.produce(ctx, p.cl, records)
+	return results.await(ctx, p.cl)
 }
 
 // abort may fail: the next producer or the timeout then does the same.

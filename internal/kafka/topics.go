@@ -15,9 +15,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
-// topicsPerRequest keeps a request well below the controller's limit of 10,000
-// metadata records, of which a topic takes one per partition and setting.
-const topicsPerRequest = 100
+// topicsPerRequest is how many are described at once.
+const topicsPerRequest = 500
 
 // Topic is what matters about an existing topic.
 type Topic struct {
@@ -92,11 +91,14 @@ func TopicSettings(ctx context.Context, cl *kgo.Client, names, settings []string
 type described struct {
 	meta     kmsg.MetadataResponseTopic
 	settings map[string]string
+	// configured says that one of those is the topic's own, and no default.
+	configured bool
 }
 
-// eachTopic passes on those of the named topics that exist, with some of their settings.
+// eachTopic passes on those of the named topics that exist, with some of their settings,
+// or for nil with all.
 func eachTopic(ctx context.Context, cl *kgo.Client, names, settings []string, each func(described)) error {
-	for batch := range slices.Chunk(names, 5*topicsPerRequest) {
+	for batch := range slices.Chunk(names, topicsPerRequest) {
 		if err := eachOfBatch(ctx, cl, batch, settings, each); err != nil {
 			return err
 		}
@@ -128,11 +130,12 @@ func eachOfBatch(ctx context.Context, cl *kgo.Client, names, settings []string, 
 		} else if err != nil {
 			return failed(err, "read the settings of topic %s", resource.ResourceName)
 		}
-		t := described{found[resource.ResourceName], map[string]string{}}
+		t := described{meta: found[resource.ResourceName], settings: map[string]string{}}
 		for _, c := range resource.Configs {
 			if c.Value != nil {
 				t.settings[c.Name] = *c.Value
 			}
+			t.configured = t.configured || c.Source == kmsg.ConfigSourceDynamicTopicConfig
 		}
 		each(t)
 	}
@@ -140,20 +143,26 @@ func eachOfBatch(ctx context.Context, cl *kgo.Client, names, settings []string, 
 }
 
 func newTopic(meta kmsg.MetadataResponseTopic, settings map[string]string) Topic {
-	limited := func(name string) bool { return settings[name] != "" && !strings.HasPrefix(settings[name], "-") }
+	id := base64.RawURLEncoding.EncodeToString(meta.TopicID[:])
+	return Topic{Name: *meta.Topic, ID: id, Partitions: int32(len(meta.Partitions))}.with(settings)
+}
+
+// with returns the topic as it is with these settings.
+func (t Topic) with(settings map[string]string) Topic {
+	// Some write the largest number in place of -1. This is 140,000 years, or 4 PiB.
+	const endless = 1 << 52
+	limited := func(name string) bool {
+		limit, err := strconv.ParseInt(settings[name], 10, 64)
+		return err == nil && limit >= 0 && limit < endless
+	}
 	maxBytes, err := strconv.Atoi(settings["max.message.bytes"])
 	if err != nil {
 		maxBytes = defaultMaxBytes
 	}
-	return Topic{
-		Name:       *meta.Topic,
-		ID:         base64.RawURLEncoding.EncodeToString(meta.TopicID[:]),
-		Partitions: int32(len(meta.Partitions)),
-		MaxBytes:   maxBytes,
-		Times:      newTimes(settings),
-		Compacted:  strings.Contains(settings["cleanup.policy"], "compact"),
-		Expires:    strings.Contains(settings["cleanup.policy"], "delete") && (limited("retention.ms") || limited("retention.bytes")),
-	}
+	t.MaxBytes, t.Times = maxBytes, newTimes(settings)
+	t.Compacted = strings.Contains(settings["cleanup.policy"], "compact")
+	t.Expires = strings.Contains(settings["cleanup.policy"], "delete") && (limited("retention.ms") || limited("retention.bytes"))
+	return t
 }
 
 // metadata returns the named topics that exist, bypassing the client's cache.

@@ -88,6 +88,7 @@ func Run(ctx context.Context, file *config.File, connector *config.Connector) Re
 	c.checkBrokers(ctx)
 	c.checkSource(ctx)
 	c.checkRegistry(ctx)
+	c.checkTempDir()
 	if c.client != nil {
 		defer c.client.Close()
 		c.checkOwnTopics(ctx)

@@ -1,6 +1,7 @@
 package check
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"strings"
@@ -44,7 +45,7 @@ func (c *checker) checkBrokers(ctx context.Context) {
 		c.fail(store.TopicProblem(topic))
 		c.checkReplicas(ctx, []string{name}, nil)
 	} else {
-		c.checkReplicas(ctx, nil, []kafka.TopicSpec{offsets.TopicSpec(c.kafka)})
+		c.checkReplicas(ctx, nil, []kafka.TopicSpec{offsets.TopicSpec(c.kafka, c.connector)})
 	}
 	if c.stored, err = store.Load(ctx); !c.passes(err) {
 		return
@@ -83,14 +84,28 @@ func (c *checker) checkReplicas(ctx context.Context, existing []string, missing 
 		}
 		c.noteShortage(ctx, s, s.String(), remedy)
 	}
-	shortages, err = kafka.CanCreate(ctx, c.client, missing)
+	forecasts, err := kafka.CanCreate(ctx, c.client, missing)
 	c.passes(err)
-	for _, s := range shortages {
-		remedy := "raise topics.replication_factor, or lower min.insync.replicas in topics.config"
-		if s.Topic == c.kafka.OffsetsTopic {
-			remedy = "raise the brokers' default.replication.factor, or lower their min.insync.replicas"
+	for _, f := range forecasts {
+		c.noteShortfalls(f.Topics, f.Shortfalls)
+		if s := f.Shortage; s != nil {
+			detail := fmt.Sprintf("topic %s would be created with min.insync.replicas = %d and a replication factor of %d", s.Topic, s.Minimum, s.Replicas)
+			c.noteShortage(ctx, *s, detail, "raise topics.replication_factor, or lower min.insync.replicas in topics.config or on the brokers")
 		}
-		c.noteShortage(ctx, s, fmt.Sprintf("topic %s would be created with min.insync.replicas = %d and a replication factor of %d", s.Topic, s.Minimum, s.Replicas), remedy)
+	}
+}
+
+// noteShortfalls warns of the settings that the cluster refuses to give to topics.
+func (c *checker) noteShortfalls(topics []string, shortfalls []kafka.Shortfall) {
+	for _, s := range shortfalls {
+		gets := cmp.Or(s.Gets, "the brokers' default")
+		cause := fmt.Sprintf("would get %s=%s, since the cluster refuses %d. So %s", s.Name, gets, s.Values[0], s.Without)
+		for _, topic := range topics {
+			c.Warnings = append(c.Warnings, Finding{
+				Detail: fmt.Sprintf("topic %s %s", topic, cause), cause: cause, topic: topic,
+				Remedy: "if that matters, have the cluster's policy changed before the first run",
+			})
+		}
 	}
 }
 

@@ -30,9 +30,15 @@ func (c *checker) checkTopics(ctx context.Context) {
 	if !c.passes(err) {
 		return
 	}
+	unconfigured := c.findUnconfigured(ctx, topics)
 	var existing, missing []kafka.TopicSpec
 	seen := map[string]bool{}
 	for _, t := range planned {
+		spec := tables.TopicSpec(c.connector, t.name, t.topic, t.plan.Compacted())
+		blank, configures := unconfigured[t.topic]
+		if configures && !seen[t.topic] {
+			topics[t.topic] = c.checkConfigure(ctx, blank, spec, func(halt *fault.Halt) { c.failTopic(t, halt) })
+		}
 		topic, exists := topics[t.topic]
 		if exists {
 			c.failTopic(t, t.plan.TopicProblem(topic))
@@ -42,13 +48,14 @@ func (c *checker) checkTopics(ctx context.Context) {
 			continue
 		}
 		seen[t.topic] = true
-		spec := tables.TopicSpec(c.connector, t.name, t.topic, t.plan.Compacted())
 		if !exists {
 			missing = append(missing, spec)
 			continue
 		}
-		existing = append(existing, spec)
-		if topic.Expires && t.plan.Mirror() {
+		if !configures {
+			existing = append(existing, spec)
+		}
+		if topic.Expires && t.plan.Mirror() && !configures {
 			c.warnTable(t.name, "set the topic's cleanup.policy to compact. If the table has no key, set retention.ms and retention.bytes to -1 instead",
 				"topic %s deletes old records, so it will not keep every row of %s", t.topic, t.name)
 		}
@@ -59,6 +66,37 @@ func (c *checker) checkTopics(ctx context.Context) {
 	}
 	c.checkReplicas(ctx, slices.Sorted(maps.Keys(topics)), missing)
 	c.checkSettings(ctx, existing)
+}
+
+// findUnconfigured returns those of the topics that a run would give its settings.
+func (c *checker) findUnconfigured(ctx context.Context, topics map[string]kafka.Topic) map[string]kafka.Unconfigured {
+	inUse := tables.TopicsInUse(c.connector, c.stored)
+	var unfamiliar []string
+	for name, topic := range topics {
+		if id, used := inUse[name]; !used || id != "" && id != topic.ID {
+			unfamiliar = append(unfamiliar, name)
+		}
+	}
+	found, err := kafka.FindUnconfigured(ctx, c.client, unfamiliar)
+	c.passes(err)
+	maps.DeleteFunc(found, func(_ string, topic kafka.Unconfigured) bool { return topic.Written })
+	return found
+}
+
+// checkConfigure says what a run would do with such a topic, and returns it as it would then be.
+func (c *checker) checkConfigure(ctx context.Context, topic kafka.Unconfigured, spec kafka.TopicSpec, fail func(*fault.Halt)) kafka.Topic {
+	outlook, err := topic.CanConfigure(ctx, c.kafka, c.client, spec)
+	if halt := fault.As(err); halt != nil {
+		fail(halt)
+	} else if c.passes(err) && len(outlook.Settings) > 0 {
+		cause := "is empty and has only the brokers' defaults, so pgsource will set " + strings.Join(outlook.Settings, ", ")
+		c.Warnings = append(c.Warnings, Finding{
+			Detail: fmt.Sprintf("topic %s %s", spec.Name, cause), cause: cause, topic: spec.Name,
+			Remedy: "to keep the topic as it is, give it a setting of its own, such as cleanup.policy",
+		})
+		c.noteShortfalls([]string{spec.Name}, outlook.Shortfalls)
+	}
+	return outlook.Topic
 }
 
 // failTopic is failTable for a halt that names the table's topic.
@@ -138,6 +176,9 @@ func (c *checker) checkOwnTopic(ctx context.Context, own tables.OwnTopic) {
 		return
 	}
 	c.checkReplicas(ctx, names, nil)
+	if blank, configures := c.findUnconfigured(ctx, topics)[spec.Name]; configures {
+		topic = c.checkConfigure(ctx, blank, spec, c.fail)
+	}
 	if problem := own.Problem(topic); problem != nil {
 		c.fail(problem)
 	} else if topic.Compacted {

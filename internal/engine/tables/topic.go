@@ -2,6 +2,7 @@ package tables
 
 import (
 	"maps"
+	"strings"
 
 	"github.com/pgsource/pgsource/config"
 	"github.com/pgsource/pgsource/internal/fault"
@@ -23,7 +24,14 @@ func specOf(topics config.Topics, topic string, compacted bool) kafka.TopicSpec 
 	if !compacted {
 		settings["cleanup.policy"] = "delete"
 	}
-	return kafka.TopicSpec{Name: topic, Partitions: topics.Partitions, ReplicationFactor: topics.ReplicationFactor, Config: settings}
+	wishes := []kafka.Wish{kafka.LargeRecords}
+	if strings.Contains(settings["cleanup.policy"], "compact") {
+		wishes = append(wishes, kafka.Compaction...)
+	}
+	return kafka.TopicSpec{
+		Name: topic, Partitions: topics.Partitions, ReplicationFactor: topics.ReplicationFactor,
+		Config: settings, Wishes: wishes,
+	}
 }
 
 // ErrorsTopic is the topic of the notices of rows that were left out. It keeps them for
@@ -31,12 +39,30 @@ func specOf(topics config.Topics, topic string, compacted bool) kafka.TopicSpec 
 func ErrorsTopic(c *config.Connector) kafka.TopicSpec {
 	spec := kafka.TopicSpec{
 		Name: c.Topics.Prefix + ".errors", Partitions: 1, ReplicationFactor: c.Topics.ReplicationFactor,
-		Config: map[string]string{"cleanup.policy": "delete"},
+		Config: map[string]string{"cleanup.policy": "delete"}, Wishes: []kafka.Wish{kafka.LargeRecords},
 	}
 	if replicas, set := c.Topics.Config["min.insync.replicas"]; set {
 		spec.Config["min.insync.replicas"] = replicas
 	}
 	return spec
+}
+
+// TopicsInUse has the topics that earlier runs have taken as they are, and whose settings
+// therefore stay. It gives each one's ID, or "" if that is not stored.
+func TopicsInUse(c *config.Connector, stored *offsets.State) map[string]string {
+	ids := map[string]string{}
+	if stored == nil || stored.Position == nil {
+		return ids
+	}
+	for _, own := range OwnTopics(c) {
+		ids[own.Name] = ""
+	}
+	for _, t := range stored.Tables {
+		if t.Topic != "" {
+			ids[t.Topic] = t.TopicID
+		}
+	}
+	return ids
 }
 
 const stopCompaction = "set the topic's cleanup.policy to delete and its retention.ms to -1"

@@ -107,10 +107,10 @@ func (w *Worker) attempt(ctx context.Context) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	w.mu.Lock()
-	brokers := w.set.File.Kafka
+	brokers, connectors := w.set.File.Kafka, w.set.File.Connectors
 	w.rejoin = cancel
 	w.mu.Unlock()
-	if err := ensureOffsetsTopic(ctx, brokers); err != nil {
+	if err := ensureOffsetsTopic(ctx, brokers, connectors); err != nil {
 		return w.outwait(ctx, err)
 	}
 	return w.attend(ctx, brokers)
@@ -118,13 +118,13 @@ func (w *Worker) attempt(ctx context.Context) error {
 
 // ensureOffsetsTopic gives the client a topic to subscribe to, without which it
 // would not join. Nothing of it is ever assigned.
-func ensureOffsetsTopic(ctx context.Context, brokers config.Kafka) error {
+func ensureOffsetsTopic(ctx context.Context, brokers config.Kafka, connectors []*config.Connector) error {
 	client, err := kafka.Connect(brokers)
 	if err != nil {
 		return err
 	}
 	defer client.Close()
-	_, err = kafka.EnsureTopics(ctx, client, []kafka.TopicSpec{offsets.TopicSpec(brokers)})
+	_, err = kafka.EnsureTopics(ctx, client, []kafka.TopicSpec{offsets.TopicSpec(brokers, connectors...)})
 	return err
 }
 

@@ -19,6 +19,16 @@ import (
 // MaxBytes returns a topic's max.message.bytes as last seen, or 0.
 func (s *Source) MaxBytes(topic string) int32 { return int32((*s.topics.Load())[topic].MaxBytes) }
 
+// Spare takes tables.TopicsInUse, before the first question. Until such a topic is provided,
+// only its ID is known.
+func (s *Source) Spare(inUse map[string]string) {
+	known := make(map[string]kafka.Topic, len(inUse))
+	for name, id := range inUse {
+		known[name] = kafka.Topic{ID: id}
+	}
+	s.topics.Store(&known)
+}
+
 // describe returns sequencer.Poll.Topics.
 func (s *Source) describe(ctx context.Context, defs []*catalog.Table) (map[string]kafka.Topic, error) {
 	known := *s.topics.Load()
@@ -34,6 +44,7 @@ func (s *Source) describe(ctx context.Context, defs []*catalog.Table) (map[strin
 		}
 	}
 	if named := tables.NamedByRows(s.config, maps.Keys(known)); named != nil {
+		named = slices.DeleteFunc(named, func(name string) bool { return known[name].Name == "" })
 		names = slices.Compact(slices.Sorted(slices.Values(append(names, named...))))
 	}
 	found, err := kafka.DescribeTopics(ctx, s.admin, names)
@@ -44,7 +55,8 @@ func (s *Source) describe(ctx context.Context, defs []*catalog.Table) (map[strin
 		return nil, err
 	}
 	for _, name := range names {
-		if _, exists := found[name]; !exists {
+		// One that was replaced counts as missing, so that it is provided again.
+		if found[name].ID != known[name].ID {
 			found[name] = kafka.Topic{}
 		}
 	}
@@ -58,7 +70,7 @@ func (s *Source) describeEach(ctx context.Context, names []string) (map[string]k
 	for _, name := range names {
 		found, err := kafka.DescribeTopics(ctx, s.admin, []string{name})
 		if fault.As(err) != nil {
-			delete(known, name)
+			known[name] = kafka.Topic{ID: known[name].ID}
 		} else if err != nil {
 			return nil, err
 		}
@@ -72,7 +84,7 @@ func (s *Source) remember(found map[string]kafka.Topic) error {
 	known := maps.Clone(*s.topics.Load())
 	for name, topic := range found {
 		// A producer keeps the limit that it first saw, so this takes a new epoch.
-		if was, ok := known[name]; ok && topic.MaxBytes > was.MaxBytes {
+		if was := known[name]; was.Name != "" && topic.MaxBytes > was.MaxBytes {
 			return fmt.Errorf("max.message.bytes of topic %s was raised", name)
 		}
 		if topic.Name != "" {
@@ -116,6 +128,9 @@ func (s *Source) ensure(ctx context.Context, q *sequencer.ProvideTopics, specs [
 	if err != nil {
 		return err
 	}
+	if err := s.configure(ctx, specs, found); err != nil {
+		return err
+	}
 	if s.config.Isolate { // a refused write would interrupt every table
 		permissions, err := kafka.AskPermissions(ctx, s.admin, slices.Collect(maps.Keys(found)))
 		if err != nil {
@@ -135,4 +150,35 @@ func (s *Source) ensure(ctx context.Context, q *sequencer.ProvideTopics, specs [
 		q.Topics[name] = sequencer.Provided{Topic: topic, HasRecords: extent.Kept > 0}
 	}
 	return s.remember(found)
+}
+
+// configure gives our settings to the topics that a broker may have created for a consumer,
+// and describes them again in found.
+func (s *Source) configure(ctx context.Context, specs []kafka.TopicSpec, found map[string]kafka.Topic) error {
+	known := *s.topics.Load()
+	var unfamiliar []string
+	for name, topic := range found {
+		if was, used := known[name]; !used || was.ID != "" && was.ID != topic.ID {
+			unfamiliar = append(unfamiliar, name)
+		}
+	}
+	unconfigured, err := kafka.FindUnconfigured(ctx, s.admin, unfamiliar)
+	if err != nil {
+		return err
+	}
+	for _, spec := range specs {
+		topic, is := unconfigured[spec.Name]
+		// In a topic that was replaced since the last poll, the records are the stream's own.
+		replaced := known[spec.Name].Name != ""
+		if !is || topic.Written && !replaced {
+			continue
+		}
+		if found[spec.Name], err = topic.Configure(ctx, s.kafka, s.admin, spec); err != nil {
+			return err
+		}
+		if found[spec.Name] != topic.Topic {
+			s.Log.Info("gave pgsource's settings to a topic that had only the brokers' defaults", "topic", spec.Name)
+		}
+	}
+	return nil
 }

@@ -96,3 +96,12 @@ func (e *Env) awaitBroker(topic string, shown func(context.Context) bool) {
 		time.Sleep(10 * time.Millisecond)
 	}
 }
+
+// CreateUnconfiguredTopic creates a topic as a broker does for a consumer that asks for it.
+func (e *Env) CreateUnconfiguredTopic(topic string) {
+	e.T.Helper()
+	client := e.Client()
+	_, err := kadm.NewClient(client).CreateTopic(e.T.Context(), -1, -1, nil, topic)
+	e.Must(err)
+	e.awaitSetting(client, topic, "cleanup.policy", "delete")
+}

@@ -70,6 +70,8 @@ func (e *Env) AwaitCopying(table string) {
 const (
 	// IsolateErrors is a connector's setting.
 	IsolateErrors = `on_error = "isolate"` + "\n"
+	// SmallTopics is a connector's topics block, with Kafka's default limit of 1 MB for a record.
+	SmallTopics = `topics { config = { "max.message.bytes" = 1048588 } }` + "\n"
 	// ToastedRows is ThreeRows whose bodies the stream leaves out of an update.
 	ToastedRows = `CREATE TABLE @ (id int PRIMARY KEY, n int, body text); ALTER TABLE @ ALTER body SET STORAGE EXTERNAL;
 		INSERT INTO @ SELECT i, i, repeat(i::text, 3000) FROM generate_series(1, 3) i;`

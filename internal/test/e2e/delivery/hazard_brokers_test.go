@@ -115,6 +115,7 @@ func TestCheckAfterARecordWasTooLarge(t *testing.T) {
 	t.Parallel()
 	e := harness.New(t)
 	e.Exec(harness.OnTable("items", harness.ThreeRows))
+	e.Config.Connector = harness.SmallTopics
 	e.Drain()
 	e.Exec(`UPDATE items SET body = repeat('x', 1500000) WHERE id = 3`)
 	log := e.DrainHalts("record_too_large").Log()
@@ -160,7 +161,7 @@ func TestHazardPolicyOnTopicSettings(t *testing.T) {
 					set = append(set, c.Key)
 				}
 			}
-			if slices.Sort(set); !slices.Equal(set, []string{"cleanup.policy", "max.message.bytes", "segment.ms"}) {
+			if slices.Sort(set); !slices.Equal(set, []string{"cleanup.policy", "delete.retention.ms", "max.compaction.lag.ms", "max.message.bytes", "segment.ms"}) {
 				t.Errorf("the offsets topic sets %v", set)
 			}
 		})

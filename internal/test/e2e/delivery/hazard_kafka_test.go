@@ -12,6 +12,7 @@ import (
 func TestHazardRecordTooLarge(t *testing.T) {
 	t.Parallel()
 	e := harness.New(t)
+	e.Config.Connector = harness.SmallTopics
 	raise := func(bytes int) { e.AlterTopic(e.Topic("items"), fmt.Sprint("max.message.bytes=", bytes)) }
 	halts := func(size string) {
 		log := e.DrainHalts("record_too_large", "max.message.bytes").Log()

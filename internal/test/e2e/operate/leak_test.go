@@ -30,6 +30,7 @@ func TestNoRowValueOrSecretInAnyOutput(t *testing.T) {
 			return []*harness.Process{killed, midway, drained}
 		},
 		"record too large": func(e *harness.Env) []*harness.Process {
+			e.Config.Connector = harness.SmallTopics
 			e.Exec(`UPDATE people SET story = repeat(story, 100) || (SELECT string_agg(md5(n::text), '') FROM generate_series(1, 100000) n) WHERE name LIKE '%40'`)
 			return []*harness.Process{e.DrainHalts("record_too_large")}
 		},

@@ -12,7 +12,7 @@ func TestRecordsAreCountedOnceKafkaHasThem(t *testing.T) {
 	t.Parallel()
 	e := listening(harness.New(t))
 	e.Exec(harness.OneItem + `; CREATE TABLE other (id int PRIMARY KEY); CREATE TABLE events (id int PRIMARY KEY, body text)`)
-	e.Config.Connector = fmt.Sprintf(`on_error = "isolate"
+	e.Config.Connector = harness.SmallTopics + fmt.Sprintf(`on_error = "isolate"
 		topics { partitions = 1 }
 		outbox "public.events" {
 			topic   = "%s.events"

@@ -93,12 +93,19 @@ var remedyCases = map[string]remedyCase{
 		follow: printedHalt.runPgsource,
 	},
 	"record_too_large in a backfill": {
-		provoke: func(e *harness.Env) { e.Exec("UPDATE items SET body = repeat('x', 1500000) WHERE id = 2") },
-		follow:  printedHalt.runKafkaConfigs,
+		provoke: func(e *harness.Env) {
+			e.Config.Connector = harness.SmallTopics
+			e.Exec("UPDATE items SET body = repeat('x', 1500000) WHERE id = 2")
+		},
+		follow: printedHalt.runKafkaConfigs,
 	},
 	"record_too_large in the stream": {
-		provoke: func(e *harness.Env) { drainOwn(e); e.Exec("UPDATE items SET body = repeat('x', 1500000) WHERE id = 2") },
-		follow:  printedHalt.runKafkaConfigs,
+		provoke: func(e *harness.Env) {
+			e.Config.Connector = harness.SmallTopics
+			drainOwn(e)
+			e.Exec("UPDATE items SET body = repeat('x', 1500000) WHERE id = 2")
+		},
+		follow: printedHalt.runKafkaConfigs,
 	},
 	"replica_identity_missing": {
 		provoke: func(e *harness.Env) { e.Exec("ALTER TABLE items DROP CONSTRAINT items_pkey") },

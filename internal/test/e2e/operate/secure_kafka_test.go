@@ -75,6 +75,20 @@ func TestSecureKafka(t *testing.T) {
 		harness.Says(t, k.Env(t, "PLAINTEXT", harness.TrustCA).Run(1, "check").Stdout(), "TLS")
 	})
 
+	t.Run("no AlterConfigs", func(t *testing.T) {
+		t.Parallel()
+		e := k.Env(t, "LOGIN", harness.SASLLogin("PLAIN", "limited"))
+		for _, operation := range []string{"Create", "Write", "DescribeConfigs", "Read"} {
+			harness.ACL{Resource: "Data topics", Operation: operation}.Grant(e)
+			harness.ACL{Resource: "Offsets topic", Operation: operation}.Grant(e)
+		}
+		harness.ACL{Resource: "Transactional id", Operation: "Write"}.Grant(e)
+		e.CreateUnconfiguredTopic(e.Topic("items"))
+		harness.IsRefused(t, e, "topic_invalid", "--add-config cleanup.policy=compact,delete.retention.ms=604800000,")
+		e.AlterTopic(e.Topic("items"), "cleanup.policy=compact")
+		delivers(t, e)
+	})
+
 	t.Run("least ACLs", func(t *testing.T) {
 		t.Parallel()
 		testLeastACLs(t, k)

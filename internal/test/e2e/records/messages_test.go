@@ -15,7 +15,7 @@ func TestMessagesAndTransactionRecords(t *testing.T) {
 	const rows, every = 60_000, 5000
 	e := harness.New(t)
 	e.Exec(`CREATE TABLE items (id int PRIMARY KEY); CREATE TABLE notes (id int PRIMARY KEY); CREATE SCHEMA other; CREATE TABLE other.t (id int)`)
-	e.Config.Connector = `
+	e.Config.Connector = harness.SmallTopics + `
 		on_error = "isolate"
 		messages { prefixes = ["audit"] }
 		records { transactions = true }`

@@ -87,6 +87,7 @@ func TestOutboxWithBadRowsAndTheCommands(t *testing.T) {
 			exclude_columns = ["secret"]
 		}
 		`, e.Name)
+	e.Config.Connector += harness.SmallTopics
 	var outputs []*harness.Process
 	run := func(status int, args ...string) string {
 		outputs = append(outputs, e.Run(status, args...))

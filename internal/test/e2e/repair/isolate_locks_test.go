@@ -186,7 +186,7 @@ func watchDelays(e *harness.Env) (collect func(n int64) []time.Duration) {
 func TestThirdTableFlowsBesideAPoisonedAndALockedOne(t *testing.T) {
 	t.Parallel()
 	e := harness.NewPrivate(t)
-	e.Config.Connector, e.Rebackfills = harness.IsolateErrors, 1
+	e.Config.Connector, e.Rebackfills = harness.IsolateErrors+harness.SmallTopics, 1
 	e.Exec(harness.OnTables(harness.ThreeRows, "steady", "poisoned") + harness.OnTable("locked", harness.ToastedRows) +
 		`CREATE TABLE beats (id serial PRIMARY KEY, at timestamptz DEFAULT clock_timestamp())`)
 	p := e.Start()

@@ -124,7 +124,7 @@ func TestARowThatCannotBeDeliveredIsLeftOut(t *testing.T) {
 			harness.SlowUnless(t, c.name, "above the topic's limit", "unsupported value")
 			t.Parallel()
 			e := harness.New(t)
-			e.Config.Connector = isolateRows + c.records
+			e.Config.Connector = isolateRows + harness.SmallTopics + c.records
 			// The large column comes before the key.
 			e.Exec(fmt.Sprintf(`CREATE TABLE keyed (v %s, id int PRIMARY KEY, private text DEFAULT '%s', n int);
 				CREATE TABLE keyless (LIKE keyed INCLUDING DEFAULTS); ALTER TABLE keyless REPLICA IDENTITY FULL`, c.typ, privateValue))

@@ -62,7 +62,7 @@ func TestIsolateDeliversTheChangeThatEndsALargeOldRow(t *testing.T) {
 	t.Parallel()
 	e := harness.New(t)
 	e.Exec(harness.OnTable("items", harness.ThreeRows) + `ALTER TABLE items REPLICA IDENTITY FULL`)
-	e.Config.Connector = `on_error = "isolate"`
+	e.Config.Connector = harness.IsolateErrors + harness.SmallTopics
 	e.Drain()
 	e.Exec(`UPDATE items SET body = repeat('x', 2000000) WHERE id < 3`)
 	e.Exec(`UPDATE items SET body = 'small' WHERE id = 1; DELETE FROM items WHERE id = 2`)

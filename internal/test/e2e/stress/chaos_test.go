@@ -54,7 +54,7 @@ func TestChaos(t *testing.T) {
 	c.Config.Connector = chaosSettings() + events.Block() + fmt.Sprintf(`
 		topics {
 			partitions = 3
-			config     = { "min.compaction.lag.ms" = "86400000" }
+			config     = { "min.compaction.lag.ms" = "86400000", "max.message.bytes" = "1048588" }
 		}
 		table "public.journal" { backfill = false }
 		backfill {
