@@ -1,8 +1,8 @@
-// Package compat checks that the present code still offers all that each release
-// did: the Go API, commands, flags, HCL, routes, metrics, halt reasons, JSON fields
-// and records. `make compat` runs it.
+// Package compat checks that the present code still offers what the releases showed their
+// users: commands, flags, HCL, defaults, routes, metrics, halt reasons, JSON fields, records,
+// and the Go names of examples/embed.
 //
-// Each test observes one of these. With -record it observes the newest release, and
-// writes the result to testdata/RELEASE. Otherwise it observes the present code, and
-// compares that with every release's files.
+// Most tests observe one of these. With -record they observe the newest release, and write
+// the result to testdata/release. Otherwise they observe the present code, and compare it
+// with those files. Each release has passed these tests, so the newest speaks for all.
 package compat

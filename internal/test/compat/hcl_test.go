@@ -1,12 +1,9 @@
-//go:build compat
-
 package compat
 
 import (
 	"encoding/json"
 	"fmt"
 	"os/exec"
-	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
@@ -16,6 +13,7 @@ import (
 )
 
 var (
+	blockLabels  = map[string]string{"connector": `"Shop-1"`, "table": `"public.items"`, "outbox": `"public.items"`}
 	allowedNames = regexp.MustCompile(`Use one of: ([\w, ]+)\.`)
 	quotedWord   = regexp.MustCompile(`"[\w-]+"`)
 )
@@ -58,13 +56,12 @@ func describeBlock(e *harness.Env, path ...string) (facts []string) {
 
 // mistakesIn validates a file that has little but this text, inside the nested blocks.
 func mistakesIn(e *harness.Env, blocks []string, text string) string {
-	labels := map[string]string{"connector": `"shop"`, "table": `"public.items"`, "outbox": `"public.items"`}
 	// These blocks are read only beside a setting.
 	needs := map[string]string{"schema_registry in records": `format = "avro"`, "oauth in sasl": `mechanism = "OAUTHBEARER"`, "tls in oauth": `token_url = "https://login"`}
 	for _, block := range slices.Backward(blocks) {
 		inner, _, _ := strings.Cut(text, " ")
 		text += "\n" + needs[inner+" in "+block]
-		text = fmt.Sprintf("%s %s {\n%s\n}", block, labels[block], text)
+		text = fmt.Sprintf("%s %s {\n%s\n}", block, blockLabels[block], text)
 	}
 	cmd := exec.Command(e.Binary(), "validate", "--json", "--config", e.WriteFile("probe.hcl", text+"\n"))
 	out, _ := cmd.Output() // it exits 2
@@ -77,32 +74,4 @@ func mistakesIn(e *harness.Env, blocks []string, text string) string {
 		fmt.Fprintf(&mistakes, "%s: %s\n", m.Summary, m.Fix)
 	}
 	return mistakes.String()
-}
-
-// TestHCLDefaults runs a program against the config package, which prints what the
-// smallest files mean.
-func TestHCLDefaults(t *testing.T) {
-	t.Parallel()
-	e := withoutServers(t)
-	program, err := filepath.Abs("testdata/defaults.go")
-	e.Must(err)
-	const file = `
-kafka { brokers = ["kafka:9092"] }
-cluster { group = "workers" }
-connector "Shop-1" {
-  postgres { url = "host=db" }
-  tables = ["public.*"]
-  table "public.items" {}
-}
-connector "debezium" {
-  postgres { url = "host=db" }
-  tables = ["public.*"]
-  records { profile = "debezium" }
-}
-`
-	out, err := exec.Command("go", "run", "-C", e.Source(), program, e.WriteFile("least.hcl", file)).CombinedOutput()
-	if err != nil {
-		t.Fatalf("%v\n%s", err, out)
-	}
-	expectKept(e, "defaults.txt", lines(out))
 }

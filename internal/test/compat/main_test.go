@@ -1,5 +1,3 @@
-//go:build compat
-
 package compat
 
 import (
@@ -14,16 +12,18 @@ import (
 	"github.com/pgsource/pgsource/testenv"
 )
 
-var record = flag.Bool("record", false, "observe the newest release, and write its files in testdata")
+var record = flag.Bool("record", false, "observe the newest release, and write its files in testdata/release")
+
+// withdrawn has the lines of the release's files that were given up on purpose.
+// Each needs an upgrade step in CHANGELOG.md.
+var withdrawn = []string{}
 
 func TestMain(m *testing.M) { testenv.Main(m) }
-
-func newestRelease() *harness.Release { return harness.Releases[len(harness.Releases)-1] }
 
 // observed makes e use the version to observe.
 func observed(e *harness.Env) *harness.Env {
 	if *record {
-		e.Use(newestRelease())
+		e.Use(harness.Releases[len(harness.Releases)-1])
 	}
 	return e
 }
@@ -33,37 +33,36 @@ func withoutServers(t *testing.T) *harness.Env {
 	return observed(&harness.Env{T: t, Dir: t.TempDir()})
 }
 
-func save(e *harness.Env, name string, content []byte) {
+func save(e *harness.Env, name, content string) {
 	e.T.Helper()
-	path := filepath.Join("testdata", newestRelease().Name, name)
+	path := filepath.Join("testdata", "release", name)
 	e.Must(os.MkdirAll(filepath.Dir(path), 0o755))
-	e.Must(os.WriteFile(path, content, 0o644))
+	e.Must(os.WriteFile(path, []byte(content), 0o644))
 }
 
-func saved(e *harness.Env, release *harness.Release, name string) []byte {
+func saved(e *harness.Env, name string) []string {
 	e.T.Helper()
-	content, err := os.ReadFile(filepath.Join("testdata", release.Name, name))
+	content, err := os.ReadFile(filepath.Join("testdata", "release", name))
 	e.Must(err)
-	return content
+	return lines(string(content))
 }
 
-func lines(text []byte) []string { return strings.Split(strings.TrimSpace(string(text)), "\n") }
+func lines(text string) []string { return strings.Split(strings.TrimSpace(text), "\n") }
 
-// expectKept fails for each line of a release's file that is not among the facts.
+// expectKept fails for each line of the release's file that is not among the facts.
 func expectKept(e *harness.Env, name string, facts []string) {
 	e.T.Helper()
 	if len(facts) == 0 {
 		e.T.Fatalf("observed nothing for %s", name)
 	}
-	if slices.Sort(facts); *record {
-		save(e, name, []byte(strings.Join(slices.Compact(facts), "\n")+"\n"))
+	if *record {
+		slices.Sort(facts)
+		save(e, name, strings.Join(slices.Compact(facts), "\n")+"\n")
 		return
 	}
-	for _, release := range harness.Releases {
-		for _, fact := range lines(saved(e, release, name)) {
-			if !slices.Contains(facts, fact) {
-				e.T.Errorf("%s of release %s has this, and the present code does not: %s", name, release.Name, fact)
-			}
+	for _, fact := range saved(e, name) {
+		if !slices.Contains(facts, fact) && !slices.Contains(withdrawn, fact) {
+			e.T.Errorf("%s of the release has this, and the present code does not: %s", name, fact)
 		}
 	}
 }

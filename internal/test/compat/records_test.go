@@ -1,5 +1,3 @@
-//go:build compat
-
 package compat
 
 import (
@@ -75,11 +73,28 @@ func (f format) tableNames() []string {
 
 func (f format) hcl(connector, url, registry string) string {
 	records := strings.ReplaceAll(f.records, ";", "\n")
+	// Records must stay the same under the same settings, even when a default changes.
+	defaults := map[string]string{"toast": "fill", "truncate": "emit"}
+	if strings.Contains(records, "debezium") {
+		defaults = map[string]string{"toast": "placeholder", "truncate": "skip"}
+	}
+	for name, value := range defaults {
+		if !strings.Contains(records, name+" =") {
+			records += fmt.Sprintf("\n%s = %q", name, value)
+		}
+	}
 	if strings.Contains(records, "avro") {
 		records += fmt.Sprintf("\nschema_registry { url = %q }", registry)
 	}
-	return fmt.Sprintf("connector %q {\npostgres { url = %q }\ntables = [\"public.%s\"]\ntopics { partitions = %d }\nrecords {\n%s\n}\n}\n",
-		connector, url, strings.Join(f.tableNames(), `", "public.`), cmp.Or(f.partitions, 1), records)
+	return fmt.Sprintf(`connector %q {
+		postgres { url = %q }
+		tables           = ["public.%s"]
+		on_schema_change = "report"
+		topics { partitions = %d }
+		records {
+			%s
+		}
+	}`+"\n", connector, url, strings.Join(f.tableNames(), `", "public.`), cmp.Or(f.partitions, 1), records)
 }
 
 // TestRecords runs a connector for each format.
@@ -110,12 +125,10 @@ func TestRecords(t *testing.T) {
 		got := normalise(strings.ReplaceAll(w.text.String(), e.Name, "NAME"))
 		file := "records/" + name + ".txt"
 		if *record {
-			save(e, file, []byte(got))
+			save(e, file, got)
 			continue
 		}
-		for _, release := range harness.Releases {
-			expectSameLines(t, release.Name+"/"+file, lines([]byte(got)), lines(saved(e, release, file)))
-		}
+		expectSameLines(t, "release/"+file, lines(got), saved(e, file))
 	}
 }
 

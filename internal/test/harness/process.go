@@ -118,8 +118,7 @@ func (e *Env) Spawn(args ...string) *Process {
 		if _, race, found := strings.Cut(p.Log(), "WARNING: DATA RACE"); found {
 			e.T.Errorf("pgsource has a data race:%.8000s", race)
 		}
-		if e.T.Failed() {
-			log := p.Log()
+		if log := p.Log(); e.T.Failed() && log != "" {
 			e.T.Logf("log of pgsource %s:\n%s", strings.Join(args, " "), log[max(0, len(log)-6000):])
 			if strings.Contains(log, "could not decode the stream") {
 				e.logWalsenderErrors()

@@ -12,6 +12,7 @@ import (
 // Releases are the versions that the present code must be able to follow, oldest first.
 var Releases = []*Release{
 	newRelease("d8eb6aad351bf654222771d823b652cbcc0b2932"),
+	newRelease("81672acefa917317d344206bdc27b4e8195bf77c"),
 }
 
 // Release is a released version. It is built from git history on first use.

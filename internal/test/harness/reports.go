@@ -81,6 +81,8 @@ type TableStatus struct {
 	SecondsLeft           float64 `json:"seconds_left"`
 	WaitingFor            string  `json:"waiting_for"`
 	NeedsBackfill         string  `json:"needs_backfill"`
+	AwaitsRepair          bool    `json:"awaits_repair"`
+	RangesLeft            int     `json:"ranges_left"`
 	Problem               struct{ Reason, Remedy string }
 }
 
