@@ -49,5 +49,5 @@ issues:
   max-same-issues: 0
 
 run:
-  build-tags: [compat, deploy, django, matrix, oldminor, upgrade]
+  build-tags: [fetched]
   allow-parallel-runners: true

@@ -9,24 +9,24 @@ import (
 	"testing"
 )
 
-// NewPostgresOf is NewPostgres for one major version, whatever the environment chooses.
-func NewPostgresOf(tb testing.TB, major int) *Postgres {
+// NewPostgresOf is NewPostgres for one version, such as "14" or "17.4", whatever the environment chooses.
+func NewPostgresOf(tb testing.TB, version string) *Postgres {
 	tb.Helper()
 	addr, err := FreeAddr()
 	must(tb, err)
 	p := &Postgres{Addr: addr}
-	must(tb, p.initialize(major))
+	must(tb, p.initialize(version))
 	tb.Cleanup(p.Close)
 	must(tb, p.Start())
 	return p
 }
 
 // Upgrade stops the server, runs pg_upgrade, and starts the new version at the same address.
-func (p *Postgres) Upgrade(major int) error {
+func (p *Postgres) Upgrade(version string) error {
 	p.Stop()
 	old := *p
 	defer func() { _ = os.RemoveAll(filepath.Dir(old.DataDir)) }()
-	if err := p.initialize(major); err != nil {
+	if err := p.initialize(version); err != nil {
 		return err
 	}
 	// It reaches its servers by sockets in its working directory.
@@ -38,14 +38,19 @@ func (p *Postgres) Upgrade(major int) error {
 	return p.Start()
 }
 
-// initialize gives p an empty cluster of a major version.
-func (p *Postgres) initialize(major int) error {
+// initialize gives p an empty cluster of a version.
+func (p *Postgres) initialize(version string) error {
 	shared, err := findInstallation()
 	if err != nil {
 		return err
 	}
 	in := *shared
-	if in.bin, err = findPostgres(strconv.Itoa(major)); err != nil {
+	if in.bin, err = findPostgres(version); err != nil {
+		return err
+	}
+	majorText, _, _ := strings.Cut(version, ".")
+	major, err := strconv.Atoi(majorText)
+	if err != nil {
 		return err
 	}
 	dir, err := in.tempDir()

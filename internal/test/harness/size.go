@@ -2,15 +2,13 @@ package harness
 
 import (
 	"flag"
+	"os"
 	"slices"
 	"testing"
 )
 
-var (
-	// Long asks for tests at full size.
-	Long     = flag.Bool("long", false, "run tests at full size")
-	withSlow = flag.Bool("slow", false, "also run the slow tests")
-)
+// Long asks for every test and case, at full size.
+var Long = flag.Bool("long", false, "run every test and case, at full size")
 
 // Sized picks a test's size: short as a rule, and full with -long.
 func Sized[T any](short, full T) T {
@@ -20,23 +18,23 @@ func Sized[T any](short, full T) T {
 	return short
 }
 
-// Slow leaves a test, or a case of one, out of make test, which has ten minutes on two cores.
+// Slow leaves a test out of make test, which should stay quick. CI runs it.
 func Slow(t *testing.T) {
 	t.Helper()
-	if !*withSlow && !*Long {
-		t.Skip("make test-all runs it")
+	if os.Getenv("PGSOURCE_TEST_SLOW") == "" && !*Long {
+		t.Skip("make test-all runs it, and so does PGSOURCE_TEST_SLOW=1")
 	}
 }
 
-// SlowUnless is Slow for all the cases of a test but those named.
-func SlowUnless(t *testing.T, name string, everyday ...string) {
+// LongUnless leaves all the cases of a test but those named to -long.
+func LongUnless(t *testing.T, name string, everyday ...string) {
 	t.Helper()
 	if !slices.Contains(everyday, name) {
-		Slow(t)
+		OnlyIn(t, "test-long")
 	}
 }
 
-// OnlyIn leaves a long test to the make target that passes -long to it.
+// OnlyIn leaves a test to the make target that passes -long to it. CI does not run it.
 func OnlyIn(t *testing.T, target string) {
 	t.Helper()
 	if !*Long {

@@ -74,7 +74,7 @@ func TestFailsWithoutEachMechanism(t *testing.T) {
 	}
 	sources := patchSources(t)
 	if !*searchMutants {
-		t.Skip("every patch applies; make test-mutants runs the search")
+		t.Skip("every patch applies; make mutants runs the search")
 	}
 	patched := buildPatched(t, sources)
 	for _, m := range mutants {

@@ -43,7 +43,7 @@ const theEnd = "the end"
 
 // compareWithDebezium runs each case as a subtest.
 func compareWithDebezium(t *testing.T, cases map[string]twinCase) {
-	harness.OnlyIn(t, "test-debezium")
+	harness.Slow(t)
 	t.Parallel()
 	for name, c := range cases {
 		t.Run(name, func(t *testing.T) {

@@ -29,7 +29,7 @@ INSERT INTO cache SELECT i, i FROM generate_series(1, 50) i`
 // Debezium's JDBC sink makes tables from the records' schemas, and fills them while
 // pgsource backfills under writes and is killed.
 func TestDebeziumJDBCSinkBuildsEqualTables(t *testing.T) {
-	harness.OnlyIn(t, "test-debezium")
+	harness.Slow(t)
 	t.Parallel()
 	for name, attributes := range map[string]string{
 		"change envelope": "",

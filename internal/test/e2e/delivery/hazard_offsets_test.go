@@ -50,7 +50,7 @@ func TestHazardOffsetsAreLostInALargeTransaction(t *testing.T) {
 		}},
 	} {
 		t.Run(name, func(t *testing.T) {
-			harness.SlowUnless(t, name, "deleted", "created again")
+			harness.LongUnless(t, name, "deleted", "created again")
 			t.Parallel()
 			e := harness.New(t)
 			e.Rebackfills = 1

@@ -80,7 +80,7 @@ func TestCheckPassesAfterItsScript(t *testing.T) {
 		"pgsource publishes":   {flags: []string{"--manage-publication"}},
 	} {
 		t.Run(name, func(t *testing.T) {
-			harness.SlowUnless(t, name, "the script publishes")
+			harness.LongUnless(t, name, "the script publishes")
 			t.Parallel()
 			e := harness.New(t)
 			updates := everyProblem(e)

@@ -1,4 +1,4 @@
-//go:build deploy
+//go:build fetched
 
 package operate
 
@@ -30,7 +30,7 @@ func helm(e *harness.Env, args ...string) (stdout string, err error) {
 	cmd.Env, cmd.Stderr = []string{"HOME=" + e.Dir}, &stderr // so that it knows of no cluster
 	out, err := cmd.Output()
 	if err != nil {
-		return "", fmt.Errorf("helm %s (make test-deploy installs it): %w\n%s%s", args[0], err, out, &stderr)
+		return "", fmt.Errorf("helm %s (make fetch installs it): %w\n%s%s", args[0], err, out, &stderr)
 	}
 	return string(out), nil
 }

@@ -1,4 +1,4 @@
-//go:build deploy
+//go:build fetched
 
 package operate
 

@@ -27,7 +27,7 @@ func shell(e *harness.Env, script string) string {
 }
 
 func TestEachWayToInstallRunsTheMainJob(t *testing.T) {
-	harness.OnlyIn(t, "test-install")
+	harness.OnlyIn(t, "test-long")
 	t.Parallel()
 	for name, c := range map[string]struct{ script, says string }{
 		"archive": {`

@@ -176,7 +176,7 @@ func TestOutboxWithBadRowsAndTheCommands(t *testing.T) {
 
 // The outbox's topic may be a template, which no command must take for a name.
 func TestOutboxIsNotBackfilledAfterALoss(t *testing.T) {
-	harness.OnlyIn(t, "chaos")
+	harness.Slow(t)
 	t.Parallel()
 	for name, lose := range map[string]func(*harness.Env) string{
 		"the slot": func(e *harness.Env) string {

@@ -121,7 +121,7 @@ func TestARowThatCannotBeDeliveredIsLeftOut(t *testing.T) {
 		{"unsupported value", preciseDecimals, "numeric", "'NaN'", "value_unsupported", 0},
 	} {
 		t.Run(c.name, func(t *testing.T) {
-			harness.SlowUnless(t, c.name, "above the topic's limit", "unsupported value")
+			harness.LongUnless(t, c.name, "above the topic's limit", "unsupported value")
 			t.Parallel()
 			e := harness.New(t)
 			e.Config.Connector = isolateRows + harness.SmallTopics + c.records

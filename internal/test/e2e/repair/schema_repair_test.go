@@ -76,7 +76,7 @@ func TestSchemaRepairSendsOnlyWhatDiffers(t *testing.T) {
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			harness.SlowUnless(t, name, "drain waits for it", "while it runs")
+			harness.LongUnless(t, name, "drain waits for it", "while it runs")
 			t.Parallel()
 			e := harness.New(t)
 			e.Config.Connector, e.Rebackfills = onePartition+harness.RepairSchemaChanges, 1

@@ -157,7 +157,7 @@ func TestVerifyAndRepairInEveryFormat(t *testing.T) {
 		"debezium": "profile = \"debezium\"\nschemas = true\ntime = \"connect\"", "debezium flat avro": avro + "profile = \"debezium\"\nenvelope = \"flat\"",
 	} {
 		t.Run(name, func(t *testing.T) {
-			harness.SlowUnless(t, name, "default", "debezium flat avro")
+			harness.LongUnless(t, name, "default", "debezium flat avro")
 			t.Parallel()
 			e := harness.New(t)
 			e.Config.Connector = "topics { partitions = 1 }\nrecords {\n" + records + "\n}"

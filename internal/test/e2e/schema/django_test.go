@@ -1,4 +1,4 @@
-//go:build django
+//go:build fetched
 
 package schema
 
@@ -20,7 +20,7 @@ func migrateDjango(e *harness.Env, step func()) (migrations int) {
 	e.T.Helper()
 	python := os.Getenv("PGSOURCE_TEST_PYTHON")
 	if python == "" {
-		e.T.Fatal("PGSOURCE_TEST_PYTHON is not set: run make test-django")
+		e.T.Fatal("PGSOURCE_TEST_PYTHON is not set: run make test-long RUN=Django")
 	}
 	cmd := exec.CommandContext(e.T.Context(), python, "testdata/django/migrate.py")
 	cmd.Env, cmd.Stderr = append(os.Environ(), "DATABASE_URL="+e.DB.URL), os.Stderr
@@ -40,6 +40,7 @@ func migrateDjango(e *harness.Env, step func()) (migrations int) {
 
 // The connector starts on an empty database, and is given no command.
 func TestDjangoMigrationsNeedNoOperator(t *testing.T) {
+	harness.OnlyIn(t, "test-long")
 	t.Parallel()
 	e := harness.NewPrivate(t)
 	e.Config.Connector, e.Rebackfills = unattendedSettings, 1000

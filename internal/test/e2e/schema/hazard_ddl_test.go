@@ -80,7 +80,7 @@ func TestHazardDDLAfterTheBackfill(t *testing.T) {
 	t.Parallel()
 	for _, when := range harness.Sized([]string{"running", "stopped on all tables"}, []string{"running", "stopped", "running on all tables", "stopped on all tables"}) {
 		t.Run(when, func(t *testing.T) {
-			harness.SlowUnless(t, when, "running")
+			harness.LongUnless(t, when, "running")
 			t.Parallel()
 			e := harness.New(t)
 			e.Config.Tables, e.Rebackfills = []string{"*.*"}, 4

@@ -21,7 +21,7 @@ func TestRandomDDL(t *testing.T) {
 	t.Parallel()
 	for i, name := range []string{"our publication", "all tables"} {
 		t.Run(name, func(t *testing.T) {
-			harness.SlowUnless(t, name, "our publication")
+			harness.LongUnless(t, name, "our publication")
 			t.Parallel()
 			e := harness.New(t)
 			ddlRounds{
@@ -37,7 +37,7 @@ func TestRandomDDLUnattended(t *testing.T) {
 	t.Parallel()
 	for i, name := range []string{"our publication", "all tables"} {
 		t.Run(name, func(t *testing.T) {
-			harness.SlowUnless(t, name, "all tables")
+			harness.LongUnless(t, name, "all tables")
 			t.Parallel()
 			e := harness.New(t)
 			e.Config.Connector = unattendedSettings

@@ -1,4 +1,4 @@
-//go:build oldminor
+//go:build fetched
 
 package versions
 
@@ -13,10 +13,7 @@ import (
 // newOnOldMinor has a server of its own, since a transaction stays open.
 func newOnOldMinor(t *testing.T) *harness.Env {
 	t.Helper()
-	e := harness.NewOn(t, harness.Servers{Postgres: testenv.NewPostgres(t)})
-	if version := harness.Query[string](e, `SHOW server_version_num`); version != "170004" {
-		t.Fatalf("this test needs PostgreSQL 17.4, not %s: set PGSOURCE_TEST_POSTGRES=17.4", version)
-	}
+	e := harness.NewOn(t, harness.Servers{Postgres: testenv.NewPostgresOf(t, "17.4")})
 	e.Exec(harness.OnTable("steady", harness.ThreeRows))
 	return e
 }

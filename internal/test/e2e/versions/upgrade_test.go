@@ -1,4 +1,4 @@
-//go:build upgrade
+//go:build fetched
 
 package versions
 
@@ -9,10 +9,9 @@ import (
 	"github.com/pgsource/pgsource/testenv"
 )
 
-// It needs two more servers than the rest, so make test-upgrade runs it.
 func TestMajorUpgradeWithoutABackfill(t *testing.T) {
 	t.Parallel()
-	e := harness.NewOn(t, harness.Servers{Postgres: testenv.NewPostgresOf(t, 14)})
+	e := harness.NewOn(t, harness.Servers{Postgres: testenv.NewPostgresOf(t, "14")})
 	e.Exec(`CREATE TYPE mood AS ENUM ('sad', 'glad');
 		CREATE TABLE items (id int PRIMARY KEY, mood mood); INSERT INTO items VALUES (1, 'sad'), (2, 'sad');
 		CREATE TABLE log (line text); ALTER TABLE log REPLICA IDENTITY FULL; INSERT INTO log VALUES ('a')`)
@@ -21,7 +20,7 @@ func TestMajorUpgradeWithoutABackfill(t *testing.T) {
 	e.Exec(`UPDATE items SET mood = 'glad' WHERE id = 1`)
 	e.Drain()
 
-	e.Must(e.Postgres.Upgrade(18))
+	e.Must(e.Postgres.Upgrade("18"))
 	e.DrainHalts("source_changed")
 	e.Recovers("source_changed true [] [public.items public.log]", "--no-backfill")
 	e.Run(0, "verify")

@@ -1,4 +1,4 @@
-package stress
+package chaos
 
 import (
 	"flag"
@@ -39,7 +39,7 @@ var workerFaults = []workerFault{
 // TestChaosWorkers takes three workers with six connectors, under load and in
 // mid-backfill, through a rolling restart, each of workerFaults, and reloads.
 func TestChaosWorkers(t *testing.T) {
-	harness.OnlyIn(t, "takeover")
+	harness.OnlyIn(t, "chaos")
 	t.Parallel()
 	f := harness.NewFleet(harness.NewPrivate(t), 3, 6)
 	var tables []harness.Accounts

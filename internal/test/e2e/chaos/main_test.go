@@ -1,5 +1,5 @@
-// Package stress tests pgsource under random faults, and its bounds on memory and time.
-package stress
+// Package chaos tests a connector and a cluster under random faults.
+package chaos
 
 import (
 	"testing"
