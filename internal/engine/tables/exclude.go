@@ -32,6 +32,9 @@ func NewExclusions(c *config.Connector, stored map[config.TableName]offsets.Tabl
 
 // Replace follows a change of one table's History.Hidden.
 func (x Exclusions) Replace(owner config.TableName, old, now []history.Hidden) {
+	if len(now) >= len(old) && slices.Equal(old, now[:len(old)]) { // as when a partition is added
+		old, now = nil, now[len(old):]
+	}
 	for _, h := range old {
 		if x[h.OID] = slices.DeleteFunc(x[h.OID], func(e exclusion) bool { return e.owner == owner }); len(x[h.OID]) == 0 {
 			delete(x, h.OID)

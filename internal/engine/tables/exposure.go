@@ -98,8 +98,11 @@ func (s Selection) reveals(column string) bool {
 func (c exposure) inLeaves() *fault.Halt {
 	for _, leaf := range c.Def.Leaves {
 		for _, e := range c.x[leaf.OID] {
+			if leaf.OID == c.Def.OID || e.owner == c.Def.Name || c.consents {
+				continue
+			}
 			covered := e.coveredIn(leaf, c.Columns) || e.Name == "" && c.Columns.Allowed != nil
-			if covered = covered && !c.showsMore(e, e.Name); leaf.OID != c.Def.OID && e.owner != c.Def.Name && !c.consents && !covered {
+			if !covered || c.showsMore(e, e.Name) {
 				return inherited(c.Def, e, c.x.names(nil, leaf.OID))
 			}
 		}

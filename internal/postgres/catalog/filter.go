@@ -35,15 +35,6 @@ func mark(where string) string {
 	return fmt.Sprintf("%s%x'", markPrefix, sum[:8])
 }
 
-// markOf is "" for a filter that did not come from `where`.
-func markOf(filter string) string {
-	found, _, _ := strings.Cut(strings.TrimLeft(filter, "("), "::")
-	if !strings.HasPrefix(found, markPrefix) {
-		return ""
-	}
-	return found
-}
-
 // member is what follows ADD TABLE. The columns are those of a column list, if there is
 // to be one. The condition has passed condition.Scan.
 func member(name config.TableName, columns []string, where string) string {
@@ -76,7 +67,7 @@ func filterRemedy(statements []string) string {
 // in a publication that we manage does a filter end with its `where`.
 func (p *policy) misfiltered(r *relation) bool {
 	where := p.config.Table(r.name).Where
-	return r.member != 0 && markOf(r.filter) != mark(where) && (p.managed || where != "")
+	return r.member != 0 && r.mark != mark(where) && (p.managed || where != "")
 }
 
 // filterColumns returns those that r's `where` uses, or may use.
@@ -86,7 +77,7 @@ func (p *policy) filterColumns(r *relation) (columns []string, err error) {
 		return nil, nil
 	}
 	names, err := condition.Scan(where)
-	inForce := markOf(r.filter) == mark(where) // it then follows a column that is renamed
+	inForce := r.mark == mark(where) // it then follows a column that is renamed
 	for _, a := range r.attributes {
 		if inForce && slices.Contains(r.filtered, a.Number) || !inForce && !a.dropped && names.Has(a.Name) {
 			columns = append(columns, a.Name)

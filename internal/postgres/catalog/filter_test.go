@@ -58,7 +58,7 @@ func TestNewFilterKeepsTheColumnList(t *testing.T) {
 }
 
 func TestScriptReplacesAnEarlierFilter(t *testing.T) {
-	needs := judgeOrders(config.Table{Where: "id > 1"}, false, func(r *relation) { r.filter = "(id > 0)" }).Needs
+	needs := judgeOrders(config.Table{Where: "id > 1"}, false, func(r *relation) { r.hasFilter = true }).Needs
 	if needs.Remains != nil || len(needs.Refilter) != 2 {
 		t.Errorf("the statements are %q, and there remains %v", needs.Refilter, needs.Remains)
 	}

@@ -22,9 +22,13 @@ func (p *policy) table(r *relation, types map[uint32]*sqltype.Type) *Table {
 	if t.misfiltered = p.managed && p.misfiltered(r); t.misfiltered {
 		t.Membership, t.columnList = "", r.columnList()
 	}
-	if r.schemaMember == 0 && !p.publication.AllTables {
+	if r.hasFilter && r.schemaMember == 0 && !p.publication.AllTables {
 		t.Filter = r.filter
+		if r.filter == "" {
+			t.Shape = unreadShape
+		}
 	}
+	t.SilentTruncate = p.publication.OID != 0 && !p.publication.Truncates
 	if t.Implicit = t.Membership != "" && r.member == 0; t.Implicit {
 		t.Moved = r.moved
 	}
@@ -140,7 +144,7 @@ func (p *policy) leafProblem(r *relation, leaves []*relation) *fault.Halt {
 		case leaf.unlogged:
 			return fault.New(fault.TableUnsupported, "%s is unlogged, so it does not stream", leaf.name).
 				Fix("ALTER TABLE %s SET LOGGED; or add it to exclude_tables", sqlname.Table(leaf.name))
-		case leaf.oid != r.oid && !p.publication.ViaRoot && (leaf.filter != "" || leaf.listed != nil):
+		case leaf.oid != r.oid && !p.publication.ViaRoot && (leaf.hasFilter || leaf.listed != nil):
 			return fault.New(fault.PublicationInvalid, "partition %s of %s has a row filter or column list of its own", leaf.name, r.name).
 				Fix("set publish_via_partition_root on the publication, or name the partitions in `tables`")
 		case !p.managed:

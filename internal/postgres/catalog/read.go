@@ -32,7 +32,9 @@ type relation struct {
 	filtered                                           []int16  // the columns that the row filter names
 	excluded                                           map[string]int16
 	role, owner                                        string // our role, and the table's owner
-	filter, shape                                      string
+	hasFilter                                          bool
+	filter, mark                                       string // the row filter, if it could be printed, and its mark
+	shape                                              string
 	listed                                             []int16  // the publication's column list
 	preset                                             []string // the columns that have a value in rows older than they are
 	attributes                                         []attribute
@@ -81,6 +83,9 @@ func describe(ctx context.Context, conn *pgx.Conn, major int, tables []*relation
 	if err := d.details(ctx, major); err != nil {
 		return nil, fmt.Errorf("describe tables: %w", err)
 	}
+	if err := d.printFilters(ctx); err != nil {
+		return nil, fmt.Errorf("read row filters: %w", err)
+	}
 	if err := d.indexes(ctx); err != nil {
 		return nil, fmt.Errorf("read indexes: %w", err)
 	}
@@ -95,10 +100,9 @@ func describe(ctx context.Context, conn *pgx.Conn, major int, tables []*relation
 }
 
 func (d *describer) details(ctx context.Context, major int) error {
-	limits := "'', NULL::int2[], NULL::int2[]"
+	limits := "'', NULL::int2[]"
 	if major >= 15 {
-		limits = `coalesce(pg_get_expr(r.prqual, r.prrelid), ''), string_to_array(r.prattrs::text, ' ')::int2[],
-			ARRAY(SELECT found[1]::int2 FROM regexp_matches(r.prqual::text, ':varattno (\d+)', 'g') found)`
+		limits = `coalesce(r.prqual::text, ''), string_to_array(r.prattrs::text, ' ')::int2[]`
 	}
 	members, bySchema := make([]uint32, len(d.all)), make([]bool, len(d.all))
 	for i, oid := range d.all {
@@ -120,12 +124,14 @@ func (d *describer) details(ctx context.Context, major int) error {
 		FROM unnest($1::oid[], $2::oid[], $3::bool[]) chosen(oid, member, by_schema) JOIN pg_class c ON c.oid = chosen.oid
 		LEFT JOIN pg_publication_rel r ON r.oid = chosen.member`, d.all, members, bySchema)
 	var got relation
+	var filterTree string
 	_, err := pgx.ForEachRow(rows, []any{&got.oid, &got.estimate, &got.role, &got.owner, &got.owned, &got.reachable, &got.selectable, &got.hiddenRows, &got.moved, &got.heirs,
-		&got.attached, &got.preset, &got.shape, &got.filter, &got.listed, &got.filtered}, func() error {
+		&got.attached, &got.preset, &got.shape, &filterTree, &got.listed}, func() error {
 		r := d.byOID[got.oid]
-		r.role, r.owner, r.reachable, r.moved, r.heirs, r.filtered = got.role, got.owner, got.reachable, got.moved, got.heirs, got.filtered
+		r.role, r.owner, r.reachable, r.moved, r.heirs = got.role, got.owner, got.reachable, got.moved, got.heirs
 		r.owned, r.selectable, r.hiddenRows, r.attached = got.owned, got.selectable, got.hiddenRows, got.attached
-		r.preset, r.shape, r.filter, r.listed, r.estimate = got.preset, got.shape, got.filter, got.listed, got.estimate
+		r.preset, r.shape, r.listed, r.estimate = got.preset, got.shape, got.listed, got.estimate
+		r.hasFilter, r.mark, r.filtered = filterTree != "", markOf(filterTree), columnsOf(filterTree)
 		return nil
 	})
 	return err
@@ -162,11 +168,17 @@ func (d *describer) excludedNumbers(ctx context.Context, selection Selections) e
 	var names []string
 	for _, oid := range d.tables {
 		t := d.byOID[oid]
-		for _, name := range selection(t.name).Named() {
-			for _, leaf := range t.leaves() {
-				if leaf != t {
-					leaves, names, leaf.excluded = append(leaves, leaf.oid), append(names, name), map[string]int16{}
-				}
+		if t.kind != "p" {
+			continue
+		}
+		named := selection(t.name).Named()
+		if len(named) == 0 {
+			continue
+		}
+		for _, leaf := range t.leaves() {
+			leaf.excluded = make(map[string]int16, len(named))
+			for _, name := range named {
+				leaves, names = append(leaves, leaf.oid), append(names, name)
 			}
 		}
 	}

@@ -44,6 +44,8 @@ type Table struct {
 	// then changes if it leaves that schema and comes back.
 	Implicit bool
 	Moved    uint32
+	// SilentTruncate says that the publication leaves out TRUNCATE, which then shows only as a new file.
+	SilentTruncate bool
 	// Children inherit from it. Their rows are not its own.
 	Children []config.TableName
 	// MaybeDetached says that it looks like a former partition, and that the stream would
@@ -58,7 +60,8 @@ type Table struct {
 	Unmatched []string
 	// ColumnGrants says that the role may read some of its columns, but not the table.
 	ColumnGrants bool
-	// Shape is the result of ShapeSQL.
+	// Shape is the result of ShapeSQL, which every read checks. It is unreadShape if a lock kept
+	// the Filter from being printed, so that no read succeeds before a later poll.
 	Shape string
 	// Estimate is the planner's row count.
 	Estimate int64

@@ -137,7 +137,7 @@ func (s *Source) poll(ctx context.Context, xid uint32, deliver func(*sequencer.P
 		if err = s.readCatalog(ctx, conn, poll); fault.SQLState(err) != pgerrcode.LockNotAvailable {
 			return err
 		}
-		// Printing a row filter waits for a migration.
+		// The lock came just before a row filter was printed. The next try passes that table by.
 		return explainLock(ctx, conn, waiting, nil, "a lock that keeps pgsource from reading the publication's row filters")
 	})
 	if err != nil {
