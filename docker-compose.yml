@@ -56,6 +56,7 @@ services:
     environment:
       DATABASE_URL: postgres://shop:shop@postgres/shop?sslmode=disable
       KAFKA_BROKERS: kafka:19092
+      MASK_KEY: only for the sample shop
     volumes:
       - ./examples/pgsource.hcl:/etc/pgsource/pgsource.hcl:ro
       - /tmp # audits, repairs and verify spill here

@@ -21,7 +21,7 @@ connector "shop" {
   }
 
   # Records have a hash in the place of each address. Set MASK_KEY to a long random text.
-  mask_key = env("MASK_KEY", "only for the sample shop")
+  mask_key = env("MASK_KEY")
   table "public.customers" {
     mask = { email = "hash" }
   }

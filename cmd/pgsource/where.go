@@ -24,7 +24,7 @@ func (t *target) checkWhere(ctx context.Context, names []config.TableName, condi
 	if err != nil {
 		return "", fmt.Errorf("could not check --where against PostgreSQL, so no backfill was requested: %w", err)
 	}
-	found, err := discover.Read(ctx, conn, t.connector, t.kafka.OffsetsTopic)
+	found, err := discover.Read(ctx, conn, t.connector, t.kafka.OffsetsTopic, nil)
 	if err != nil {
 		return "", err
 	}

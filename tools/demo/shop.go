@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"os"
@@ -90,10 +91,13 @@ func (s *shop) startTraffic(context.Context) error {
 	return err
 }
 
+// maskKey is new in each run of the demo.
+var maskKey = rand.Text()
+
 // pgsource starts the binary, with its log and reports among the demo's own lines.
 func (s *shop) pgsource(args ...string) (*process.Process, error) {
 	cmd := exec.Command(s.binary, append(args, "--config", "examples/pgsource.hcl")...)
-	cmd.Env = []string{"DATABASE_URL=" + s.url(), "KAFKA_BROKERS=" + s.broker()}
+	cmd.Env = []string{"DATABASE_URL=" + s.url(), "KAFKA_BROKERS=" + s.broker(), "MASK_KEY=" + maskKey}
 	cmd.Stdout, cmd.Stderr = os.Stdout, os.Stdout
 	return process.Start(cmd, syscall.SIGKILL)
 }
@@ -186,9 +190,9 @@ func (s *shop) stayUp(ctx context.Context) error {
 
 kcat -C -b %s -t %s -o end -u
 psql '%s'
-DATABASE_URL='%[3]s' KAFKA_BROKERS=%[1]s %[4]s status --config examples/pgsource.hcl
+DATABASE_URL='%[3]s' KAFKA_BROKERS=%[1]s MASK_KEY=%[5]s %[4]s status --config examples/pgsource.hcl
 
-`, s.broker(), ordersTopic, s.url(), s.binary)
+`, s.broker(), ordersTopic, s.url(), s.binary, maskKey)
 	if err := errors.Join(s.startTraffic(ctx), s.startConnector()); err != nil {
 		return err
 	}

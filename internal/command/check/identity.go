@@ -53,7 +53,7 @@ func withdrawFullIdentity(ctx context.Context, conn *pgx.Conn, found *catalog.Ca
 		for _, t := range tablesOf[oid] {
 			n := t.Needs
 			t.Needs = catalog.Needs{Grants: n.Grants, HiddenRows: n.HiddenRows, Owner: n.Owner, Owned: n.Owned}
-			for _, halt := range []*fault.Halt{t.Problem, t.Harm} {
+			for _, halt := range []*fault.Halt{t.Problem, t.Harm, t.FailingWrites} {
 				if halt != nil {
 					halt.Remedy = fmt.Sprintf("give %s a unique index that has the columns of any `key` or `where`, and name it in REPLICA IDENTITY USING INDEX. "+
 						"Do not use FULL: UPDATE and DELETE would then fail, because publication %q leaves out columns of the table", leaf, publication)

@@ -16,6 +16,9 @@ import (
 
 // checkBrokers checks all of Kafka but the data topics, and reads the stored state.
 func (c *checker) checkBrokers(ctx context.Context) {
+	if sasl := c.kafka.SASL; sasl != nil && sasl.Mechanism == "PLAIN" && c.kafka.TLS == nil {
+		c.warn("add a tls block to the kafka block, or use SCRAM", "SASL PLAIN without TLS sends the password to Kafka as plain text")
+	}
 	store, err := offsets.NewStore(c.kafka, c.connector.Name)
 	if !c.passes(err) {
 		return

@@ -3,11 +3,11 @@ package check
 import (
 	"context"
 	"fmt"
-	"slices"
 
 	"github.com/jackc/pgx/v5"
 
 	"github.com/pgsource/pgsource/config"
+	"github.com/pgsource/pgsource/internal/engine/tables"
 	"github.com/pgsource/pgsource/internal/fault"
 	"github.com/pgsource/pgsource/internal/postgres/catalog"
 	"github.com/pgsource/pgsource/internal/postgres/discover"
@@ -19,13 +19,13 @@ import (
 // discover reads the catalog. If the user has yet to create the publication, the tables
 // are those that it would have to hold.
 func (c *checker) discover(ctx context.Context, conn *pgx.Conn) (*catalog.Catalog, error) {
-	found, err := discover.Read(ctx, conn, c.connector, c.kafka.OffsetsTopic)
+	found, err := discover.Read(ctx, conn, c.connector, c.kafka.OffsetsTopic, tables.NewPast(c.connector, c.storedTables()))
 	if err != nil || found.Publication != nil || catalog.Manages(c.connector) {
 		return found, err
 	}
 	writing := *c.connector
 	writing.Postgres.ReadOnly, writing.Postgres.Standby = false, false
-	if found, err = discover.Read(ctx, conn, &writing, c.kafka.OffsetsTopic); err != nil {
+	if found, err = discover.Read(ctx, conn, &writing, c.kafka.OffsetsTopic, tables.NewPast(&writing, c.storedTables())); err != nil {
 		return nil, err
 	}
 	for _, t := range found.Tables {
@@ -60,8 +60,8 @@ func (c *checker) checkPublication(ctx context.Context, conn *pgx.Conn, s server
 	}
 	if c.script.unmanageable == "" {
 		c.checkOwnership(ctx, conn, s, p)
-	} else if len(c.connector.Tables) > 0 {
-		c.checkUnpublished(ctx, conn, found)
+	} else if warning := found.UnpublishedWarning(c.connector); warning != nil {
+		c.warn(warning.Remedy, "%s", warning.Detail)
 	}
 }
 
@@ -85,31 +85,6 @@ func (c *checker) checkOwnership(ctx context.Context, conn *pgx.Conn, s server, 
 	if name := c.connector.Postgres.Publication; c.passes(err) && !owned {
 		c.failUntil(fault.New(fault.PublicationInvalid, "role %s does not own publication %q, so pgsource cannot add and remove its tables", s.role, name),
 			provider.Fix{SQL: fmt.Sprintf("ALTER PUBLICATION %s OWNER TO %s;", sqlname.Quote(name), s.role)}, &c.script.publication)
-	}
-}
-
-// checkUnpublished warns of tables that a pattern matches, but that the user's publication lacks.
-func (c *checker) checkUnpublished(ctx context.Context, conn *pgx.Conn, found *catalog.Catalog) {
-	chosen := []uint32{}
-	for _, t := range found.Tables {
-		chosen = append(chosen, t.OID)
-	}
-	rows, _ := conn.Query(ctx, `SELECT oid FROM pg_class WHERE relkind IN ('r', 'p') AND NOT relispartition
-		EXCEPT SELECT coalesce(pg_partition_root(chosen)::oid, chosen) FROM unnest($1::oid[]) chosen ORDER BY 1`, chosen) // CollectRows returns its error
-	others, err := pgx.CollectRows(rows, pgx.RowTo[uint32])
-	if err != nil {
-		c.passes(fmt.Errorf("list the tables outside the publication: %w", err))
-		return
-	}
-	var missing []string
-	for _, oid := range others {
-		if name, listed := found.Names[oid]; listed && c.connector.Selects(name) && !slices.Contains(c.connector.Named(), name) {
-			missing = append(missing, name.String())
-		}
-	}
-	if missing != nil {
-		c.warn("to replicate such a table, add its full name to `tables`, and run the script that `pgsource check --sql` prints. Otherwise add it to exclude_tables",
-			"publication %q lacks tables that match `tables`, so they are not replicated: %s", c.connector.Postgres.Publication, someOf(missing))
 	}
 }
 

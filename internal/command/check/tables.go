@@ -11,6 +11,7 @@ import (
 
 	"github.com/pgsource/pgsource/config"
 	"github.com/pgsource/pgsource/internal/engine/tables"
+	"github.com/pgsource/pgsource/internal/fault"
 	"github.com/pgsource/pgsource/internal/postgres/catalog"
 	"github.com/pgsource/pgsource/offsets"
 )
@@ -29,17 +30,16 @@ func (c *checker) checkTables(ctx context.Context, conn *pgx.Conn, s server) {
 		return
 	}
 	c.checkPublication(ctx, conn, s, found)
-	var stored map[config.TableName]offsets.Table
-	if c.stored != nil {
-		stored = c.stored.Tables
-	}
-	exclusions, replicated := tables.NewExclusions(c.connector, stored, found), map[config.TableName]bool{}
-	for _, def := range found.Tables {
-		replicated[def.Name] = true
-	}
+	stored := c.storedTables()
+	exclusions := tables.NewExclusions(c.connector, stored, found)
 	for _, def := range found.Tables {
 		c.checkTable(def, tables.Upgrade(c.connector, stored[def.Name], found), exclusions, s)
-		c.checkLeftOut(def, replicated)
+		c.checkLeftOut(def)
+	}
+	c.checkPassedOver(found.PassedOver)
+	if tables.ShortMaskKey(c.connector) {
+		c.warn("set it to a long random text, such as one from `openssl rand -hex 32`. Every hash then changes, and the tables are backfilled",
+			"mask_key has fewer than %d bytes, so hashed values could be guessed", tables.MinMaskKey)
 	}
 	if good := found.MissesJoins(); good != "" && (found.Publication == nil || !found.Publication.AllTables) {
 		c.warn("upgrade to PostgreSQL "+good+" or later, and preferably to the newest minor release",
@@ -49,20 +49,36 @@ func (c *checker) checkTables(ctx context.Context, conn *pgx.Conn, s server) {
 	c.checkNames(found.Tables)
 }
 
+func (c *checker) storedTables() map[config.TableName]offsets.Table {
+	if c.stored == nil {
+		return nil
+	}
+	return c.stored.Tables
+}
+
+// checkPassedOver names the tables that a wildcard matches, but does not take in.
+func (c *checker) checkPassedOver(defs []*catalog.Table) {
+	var names []string
+	for _, def := range defs {
+		names = append(names, def.Name.String())
+	}
+	if names != nil {
+		c.warn("to replicate such a table, add its full name to `tables`. To end this warning, add it to exclude_tables",
+			"wildcards skip detached partitions and the tables of extensions: %s", someOf(names))
+	}
+}
+
 // checkLeftOut warns of rows and columns that a reader of the table would expect in its topic.
-func (c *checker) checkLeftOut(def *catalog.Table, replicated map[config.TableName]bool) {
-	var children, generated []string
-	for _, child := range def.Children {
-		if !replicated[child] {
-			children = append(children, child.String())
+func (c *checker) checkLeftOut(def *catalog.Table) {
+	for _, warning := range []*fault.Halt{def.HeirsLeftOut, def.FailingWrites} {
+		if warning != nil {
+			c.warnTable(def.Name, warning.Remedy, "%s", warning.Detail)
 		}
 	}
-	if children != nil {
-		c.warnTable(def.Name, "add those tables to `tables`. Each gets its own topic",
-			"the topic of %s will not have the rows of the tables that inherit from it: %s", def.Name, someOf(children))
-	}
+	var generated []string
+	selection := tables.Select(c.connector, def.Name)
 	for _, a := range def.Attributes {
-		if a.Generated && !a.Dropped && !a.Published {
+		if a.Generated && !a.Dropped && !a.Published && !selection.Omits(a.Name) {
 			generated = append(generated, strconv.Quote(a.Name))
 		}
 	}

@@ -130,7 +130,7 @@ func (r *recovery) gather(ctx context.Context, producer *kafka.Producer) (f fact
 	if f.server, err = r.server(ctx); err != nil {
 		return f, err
 	}
-	if f.catalog, err = discover.Read(ctx, r.conn, r.config, r.kafka.OffsetsTopic); err != nil {
+	if f.catalog, err = discover.Read(ctx, r.conn, r.config, r.kafka.OffsetsTopic, nil); err != nil {
 		return f, err
 	}
 	topics := map[string]bool{}

@@ -83,9 +83,13 @@ func (v *Verifier) Tables(ctx context.Context) ([]config.TableName, error) {
 }
 
 func (v *Verifier) discover(ctx context.Context) error {
+	state, err := v.watch.state(ctx)
+	if err != nil {
+		return err
+	}
 	conn, err := v.session.Conn(ctx)
 	if err == nil {
-		v.catalog, err = discover.Read(ctx, conn, v.config, v.kafka.OffsetsTopic)
+		v.catalog, err = discover.Read(ctx, conn, v.config, v.kafka.OffsetsTopic, tables.NewPast(v.config, state.Tables))
 	}
 	return err
 }

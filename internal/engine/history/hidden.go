@@ -9,13 +9,31 @@ import (
 
 // Hidden is a column of a table or partition that was omitted or masked under a name.
 // One with no name stands for every column that a list of columns does not name.
+//
+// One with Rows is no column, but a relation whose rows are kept out.
 type Hidden struct {
 	OID uint32 `json:"oid,omitempty"`
 	// Number is 0 if it is not known, or if the column has been dropped.
 	Number int16  `json:"number,omitempty"`
 	Name   string `json:"name"`
 	Masked bool   `json:"masked,omitempty"`
+
+	Rows Rows `json:"rows,omitempty"`
+	// Table is the name under which the file kept the rows out.
+	Table string `json:"table,omitempty"`
 }
+
+// Rows says why a relation's rows are kept out.
+type Rows string
+
+// The reasons.
+const (
+	// Filtered is by a `where`, and Excluded by exclude_tables.
+	Filtered Rows = "filtered"
+	Excluded Rows = "excluded"
+	// Detached is a former partition of a delivered table.
+	Detached Rows = "detached"
+)
 
 // HiddenList is stored in a form that names each column once, since thousands of
 // partitions may hide the same ones.

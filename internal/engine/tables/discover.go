@@ -14,6 +14,9 @@ func Judge(c *config.Connector, found *catalog.Catalog, offsetsTopic string) {
 	findTwins(c, found.Tables)
 	findUnmatched(c, found.Tables)
 	hides := hidesAny(c)
+	if hides {
+		findDerived(c, found)
+	}
 	for _, def := range found.Tables {
 		def.FixedLeaves = def.Partitioned && hides
 	}

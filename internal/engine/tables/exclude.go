@@ -13,6 +13,7 @@ import (
 // Exclusions has the omitted and masked columns of all tables, by the OID of their relation. An
 // exclusion protects data, not a name. So it is kept by OID and column number, which
 // no rename, move or detach changes, and it ends only when the file says so.
+// The relations whose rows the file keeps out are here too, though Past has the rules for them.
 type Exclusions map[uint32][]exclusion
 
 type exclusion struct {
@@ -41,14 +42,27 @@ func (x Exclusions) Replace(owner config.TableName, old, now []history.Hidden) {
 		}
 	}
 	for _, h := range now {
-		x[h.OID] = append(x[h.OID], exclusion{h, owner})
+		if h.Rows != history.Detached {
+			x[h.OID] = append(x[h.OID], exclusion{h, owner})
+		}
 	}
 }
 
-// Others returns the tables, besides one, that have excluded columns of a relation.
+// columns returns the hidden columns of a relation.
+func (x Exclusions) columns(oid uint32) []exclusion {
+	isRows := func(e exclusion) bool { return e.Rows != "" }
+	if !slices.ContainsFunc(x[oid], isRows) {
+		return x[oid]
+	}
+	return slices.DeleteFunc(slices.Clone(x[oid]), isRows)
+}
+
+// Others returns the tables, besides one, that hide columns or rows of a relation. A table that
+// only keeps the entry of an excluded one counts even if it is that one.
 func (x Exclusions) Others(oid uint32, besides config.TableName) (owners []config.TableName) {
 	for _, e := range x[oid] {
-		if e.owner != besides && !slices.Contains(owners, e.owner) {
+		foreign := e.owner != besides || e.Rows == history.Excluded
+		if foreign && !slices.Contains(owners, e.owner) {
 			owners = append(owners, e.owner)
 		}
 	}
@@ -58,7 +72,7 @@ func (x Exclusions) Others(oid uint32, besides config.TableName) (owners []confi
 // Exposes reports whether the column that now has a name in a table is a hidden one, and
 // would be shown under that name.
 func (x Exclusions) Exposes(def *catalog.Table, s Selection, name string) bool {
-	return slices.ContainsFunc(x[def.OID], func(e exclusion) bool {
+	return slices.ContainsFunc(x.columns(def.OID), func(e exclusion) bool {
 		now, _ := e.nameIn(def)
 		return now == name && !s.covers(e.Hidden, name)
 	})
@@ -101,7 +115,14 @@ func (x Exclusions) renamed(p *Plan, e exclusion, name string) bool {
 
 // Hold returns the History.Hidden of a table that is not delivered. It only grows.
 func Hold(p *Plan, hidden []history.Hidden) []history.Hidden {
-	hidden = slices.Clone(hidden)
+	renewed := map[uint32]bool{}
+	for _, rows := range p.Def.Unsent {
+		renewed[rows.OID] = true
+	}
+	hidden = slices.DeleteFunc(slices.Clone(hidden), func(h history.Hidden) bool { return h.Rows != "" && renewed[h.OID] })
+	for _, rows := range p.Def.Unsent {
+		hidden = append(hidden, history.Hidden{OID: rows.OID, Rows: history.Rows(rows.Why), Table: rows.Table})
+	}
 	for i, a := range p.Def.Attributes {
 		if !a.Dropped && p.Columns.Hides(a.Name) {
 			hidden = append(hidden, p.Columns.hidden(p.Def.OID, int16(i+1), a.Name))
@@ -118,10 +139,15 @@ func Hold(p *Plan, hidden []history.Hidden) []history.Hidden {
 			hidden = append(hidden, history.Hidden{OID: leaf.OID})
 		}
 	}
-	slices.SortStableFunc(hidden, func(a, b history.Hidden) int {
-		return cmp.Or(cmp.Compare(a.OID, b.OID), cmp.Compare(a.Number, b.Number), cmp.Compare(a.Name, b.Name))
-	})
-	return slices.CompactFunc(hidden, func(a, b history.Hidden) bool { return a.OID == b.OID && a.Number == b.Number && a.Name == b.Name })
+	slices.SortStableFunc(hidden, compareHidden)
+	return slices.CompactFunc(hidden, func(a, b history.Hidden) bool { return compareHidden(a, b) == 0 })
+}
+
+func compareHidden(a, b history.Hidden) int {
+	if a.OID != b.OID {
+		return cmp.Compare(a.OID, b.OID)
+	}
+	return cmp.Or(cmp.Compare(a.Number, b.Number), cmp.Compare(a.Name, b.Name), cmp.Compare(a.Rows, b.Rows))
 }
 
 func (s Selection) hidden(oid uint32, number int16, name string) history.Hidden {
@@ -144,7 +170,7 @@ func (s Selection) InLeaf(oid uint32) (hidden []history.Hidden) {
 func (x Exclusions) Admit(p *Plan, hidden []history.Hidden, ahead bool) []history.Hidden {
 	def := p.Def
 	hidden = Without(hidden, def)
-	for _, e := range x[def.OID] {
+	for _, e := range x.columns(def.OID) {
 		a, _ := attribute(def, e.Number)
 		switch {
 		case a.Dropped && ahead: // the stream may still bring its values

@@ -20,13 +20,13 @@ func (x Exclusions) Problem(c *config.Connector, p *Plan, stored offsets.Table) 
 	// only if the block is newer than the data's coming.
 	_, block := c.Overrides[p.Def.Name]
 	check := exposure{x: x, file: c, Plan: p, block: block, consents: block && !stored.History.Block}
-	if problem := cmp.Or(check.inTable(), check.inLeaves()); problem != nil {
+	if problem := cmp.Or(check.inTable(), check.inLeaves(), derivedProblem(p.Def)); problem != nil {
 		return problem
 	}
-	if twin := p.Def.Twin; twin != nil && !block && stored.Topic == "" && len(x[twin.OID]) > 0 {
+	if twin := p.Def.Twin; twin != nil && !block && stored.Topic == "" && len(x.columns(twin.OID)) > 0 {
 		if names := x.names(nil, twin.OID); slices.ContainsFunc(names, func(name string) bool { return !p.Columns.Hides(name) }) {
-			halt := inherited(p.Def, x[twin.OID][0], names)
-			halt.Detail = fmt.Sprintf("%s may have been a partition of %s, %s", p.Def.Name, twin.Name, x[twin.OID][0].clause())
+			halt := inherited(p.Def, x.columns(twin.OID)[0], names)
+			halt.Detail = fmt.Sprintf("%s may have been a partition of %s, %s", p.Def.Name, twin.Name, x.columns(twin.OID)[0].clause())
 			return halt
 		}
 	}
@@ -46,7 +46,7 @@ type exposure struct {
 
 func (c exposure) inTable() *fault.Halt {
 	def, s := c.Def, c.Columns
-	for _, e := range c.x[def.OID] {
+	for _, e := range c.x.columns(def.OID) {
 		name, exists := e.nameIn(def)
 		covered := !exists || s.covers(e.Hidden, name)
 		if e.Name == "" { // the table's own list may be taken away, but not left behind
@@ -97,7 +97,7 @@ func (s Selection) reveals(column string) bool {
 
 func (c exposure) inLeaves() *fault.Halt {
 	for _, leaf := range c.Def.Leaves {
-		for _, e := range c.x[leaf.OID] {
+		for _, e := range c.x.columns(leaf.OID) {
 			if leaf.OID == c.Def.OID || e.owner == c.Def.Name || c.consents {
 				continue
 			}
@@ -117,8 +117,8 @@ func (c exposure) misspelled(file *config.Connector, fresh bool) *fault.Halt {
 	hidden, allowed := expected(file, def)
 	for _, name := range hidden {
 		// A name that was right once is no misspelling. Its column is dropped, or is checked above.
-		known := slices.ContainsFunc(c.x[def.OID], func(e exclusion) bool { return e.Name == name && (e.Number != 0 || e.owner == def.Name) })
-		if setting := "exclude_columns"; def.Index(name) < 0 && !known {
+		known := slices.ContainsFunc(c.x.columns(def.OID), func(e exclusion) bool { return e.Name == name && (e.Number != 0 || e.owner == def.Name) })
+		if setting := "exclude_columns"; !hasColumn(def, name) && !known {
 			if !slices.Contains(c.Columns.Excluded, name) {
 				setting = "mask"
 			}
@@ -163,11 +163,15 @@ func inherited(def *catalog.Table, e exclusion, names []string) *fault.Halt {
 	if e.Name == "" || e.Masked {
 		return halt.Fix("give it a table block with the columns, masks and exclusions that %s has, and restart pgsource", e.owner)
 	}
+	return halt.Fix("give it a table block that excludes the column, and restart pgsource: table %q { exclude_columns = [%s] }", def.Name.String(), quoteAll(names))
+}
+
+func quoteAll(names []string) string {
 	quoted := make([]string, len(names))
 	for i, name := range names {
 		quoted[i] = strconv.Quote(name)
 	}
-	return halt.Fix("give it a table block that excludes the column, and restart pgsource: table %q { exclude_columns = [%s] }", def.Name.String(), strings.Join(quoted, ", "))
+	return strings.Join(quoted, ", ")
 }
 
 // clause follows the name of the exclusion's owner in a message.
@@ -184,7 +188,7 @@ func (e exclusion) clause() string {
 // names returns what the hidden columns of a relation are called in def, or with nil
 // what they were called.
 func (x Exclusions) names(def *catalog.Table, oid uint32) (names []string) {
-	for _, e := range x[oid] {
+	for _, e := range x.columns(oid) {
 		name := e.Name
 		if def != nil {
 			now, _ := e.nameIn(def)

@@ -33,7 +33,12 @@ func (x Exclusions) Screen(d Described) (omit []string, ok bool) {
 			s.omit = append(s.omit, c.Name)
 		}
 	}
-	for _, e := range x[d.Stored.Catalog.OID] {
+	if d.Def != nil && d.Def.Name == d.Stored.Name {
+		for _, derived := range d.Def.Derived {
+			s.omit = append(s.omit, derived.Column)
+		}
+	}
+	for _, e := range x.columns(d.Stored.Catalog.OID) {
 		a, exists := catalog.Attribute{}, false
 		if d.Def != nil {
 			a, exists = attribute(d.Def, e.Number)

@@ -42,6 +42,15 @@ func (s Selection) masks(column string) bool {
 	return masked
 }
 
+func (s Selection) hashes() bool {
+	for column, mask := range s.Masks {
+		if mask.Kind == config.MaskHash && !s.Omits(column) {
+			return true
+		}
+	}
+	return false
+}
+
 // Named returns the columns that are excluded or masked by name.
 func (s Selection) Named() []string {
 	return slices.Concat(s.Excluded, slices.Sorted(maps.Keys(s.Masks)))
@@ -109,6 +118,13 @@ func strictBlocks(c *config.Connector, name config.TableName) []config.Table {
 	return blocks
 }
 
+// hasColumn reports whether a table has a column that the file may hide: one that is published,
+// or a generated one, which a later server may publish.
+func hasColumn(def *catalog.Table, name string) bool {
+	return def.Index(name) >= 0 ||
+		slices.ContainsFunc(def.Attributes, func(a catalog.Attribute) bool { return a.Generated && a.Name == name })
+}
+
 // findUnmatched sets each table's Unmatched.
 func findUnmatched(c *config.Connector, defs []*catalog.Table) {
 	for _, w := range c.Wildcards {
@@ -118,7 +134,7 @@ func findUnmatched(c *config.Connector, defs []*catalog.Table) {
 		}
 		matching := slices.DeleteFunc(slices.Clone(defs), func(def *catalog.Table) bool { return !w.Pattern.Match(def.Name) })
 		for _, def := range matching {
-			names = slices.DeleteFunc(names, func(name string) bool { return def.Index(name) >= 0 })
+			names = slices.DeleteFunc(names, func(name string) bool { return hasColumn(def, name) })
 		}
 		for _, def := range matching {
 			def.Unmatched = append(def.Unmatched, names...)

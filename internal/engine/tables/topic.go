@@ -72,6 +72,8 @@ func (p *Plan) TopicProblem(topic kafka.Topic) *fault.Halt {
 	switch {
 	case p.Compacted() || !topic.Compacted:
 		return nil
+	case p.Mirror() && p.Def.FailingWrites != nil: // its key was dropped
+		return p.Def.FailingWrites
 	case p.Mirror():
 		return fault.New(fault.TopicInvalid, "%s has no key, and the compacted topic %q rejects records without a key", p.Def.Name, topic.Name).Fix(stopCompaction)
 	}

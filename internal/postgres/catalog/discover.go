@@ -40,6 +40,14 @@ type Catalog struct {
 	Tables []*Table
 	Types  map[uint32]*sqltype.Type
 
+	// PassedOver, which package tables sets, are those that it has taken out of Tables.
+	PassedOver []*Table
+	// Excluded has the relations that exclude_tables keeps out, each with the name that matches:
+	// its own, or its partitioned table's.
+	Excluded map[uint32]config.TableName
+	// Unpublished are the tables that match `tables`, and that someone else's publication lacks.
+	Unpublished []uint32
+
 	// Names has every table and partition of the database, by OID.
 	Names map[uint32]config.TableName
 	// Version is the server's server_version_num.
@@ -97,9 +105,16 @@ func (found *Catalog) read(ctx context.Context, conn *pgx.Conn, c *config.Connec
 	if found.Types, err = describe(ctx, conn, major, chosen, selection); err != nil {
 		return err
 	}
+	isChosen := map[config.TableName]bool{}
 	for _, r := range chosen {
-		found.Tables = append(found.Tables, p.table(r, found.Types))
+		isChosen[r.name] = true
 	}
+	for _, r := range chosen {
+		t := p.table(r, found.Types)
+		p.warnOfHeirs(t, isChosen)
+		found.Tables = append(found.Tables, t)
+	}
+	found.Excluded, found.Unpublished = p.outside(all, chosen)
 	found.Tables = append(found.Tables, p.missing(all, found.Tables)...)
 	found.managed = p.managed
 	return nil

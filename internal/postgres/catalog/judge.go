@@ -32,7 +32,9 @@ func (p *policy) table(r *relation, types map[uint32]*sqltype.Type) *Table {
 	if t.Implicit = t.Membership != "" && r.member == 0; t.Implicit {
 		t.Moved = r.moved
 	}
-	t.MaybeDetached = r.attached && r.parent == nil && !p.publication.ViaRoot
+	t.WasPartition = r.attached && r.parent == nil
+	t.MaybeDetached = t.WasPartition && !p.publication.ViaRoot
+	t.OfExtension, t.Listed = r.ofExtension(), !p.managed && r.member != 0
 	for _, oid := range r.heirs {
 		if name, found := p.names[oid]; found {
 			t.Children = append(t.Children, name)
@@ -40,7 +42,7 @@ func (p *policy) table(r *relation, types map[uint32]*sqltype.Type) *Table {
 	}
 	leaves := r.leaves()
 	for _, a := range r.attributes {
-		t.Attributes = append(t.Attributes, Attribute{a.Name, p.past(a.Version), a.dropped, p.publishes(r, a), a.generated != ""})
+		t.Attributes = append(t.Attributes, Attribute{a.Name, p.past(a.Version), a.dropped, p.publishes(r, a), a.generated != "", a.inputs})
 		if p.publishes(r, a) {
 			a.Type = types[a.typeOID]
 			a.Preset = slices.ContainsFunc(leaves, func(leaf *relation) bool { return slices.Contains(leaf.preset, a.Name) })
@@ -72,11 +74,15 @@ func (p *policy) table(r *relation, types map[uint32]*sqltype.Type) *Table {
 	unfit := p.leafProblem(r, leaves)
 	t.Problem = cmp.Or(unfit, p.keyProblem(t, r, leaves), p.filterProblem(r, leaves), p.membershipProblem(t, r))
 	t.Unreadable, t.ColumnGrants, t.Harm = p.unreadable(r), !r.selectable, p.harm(r, leaves)
-	if t.Harm != nil {
-		t.Warnings = append(t.Warnings, t.Harm)
+	t.FailingWrites = p.failingWrites(t, leaves)
+	for _, warning := range []*fault.Halt{t.Harm, t.FailingWrites} {
+		if warning != nil {
+			t.Warnings = append(t.Warnings, warning)
+		}
 	}
 	t.Needs = p.needs(t, r, leaves)
 	t.stays = unfit == nil && t.Harm == nil && (block.Key != nil || block.Where != "" || block.Operations != nil || block.Outbox != nil)
+	t.Withhold(p.excludedPartition(r, leaves))
 	return t
 }
 
@@ -162,8 +168,7 @@ func (p *policy) leafProblem(r *relation, leaves []*relation) *fault.Halt {
 
 func (p *policy) keyProblem(t *Table, r *relation, leaves []*relation) *fault.Halt {
 	if i := slices.IndexFunc(leaves, func(leaf *relation) bool { return leaf.identityIndex() != nil }); i >= 0 && len(t.Keys) == 0 {
-		return fault.New(fault.TableUnsupported, "the replica identity of %s cannot be the key of %s: a key needs a b-tree index on the whole table, with published columns only", leaves[i].name, t.Name).
-			Fix("%s%s", r.beforeFull(), fullIdentity(leaves[i]))
+		return noKey(r, leaves, leaves[i])
 	}
 	for _, name := range slices.Concat(t.BestKey().Names(), p.config.Table(t.Name).Key) {
 		switch s := p.selection(t.Name); {
@@ -177,6 +182,27 @@ func (p *policy) keyProblem(t *Table, r *relation, leaves []*relation) *fault.Ha
 		}
 	}
 	return p.messageKeyProblem(t, r, leaves)
+}
+
+// noKey says why the replica identity of a leaf cannot be the key of its table.
+func noKey(r *relation, leaves []*relation, leaf *relation) *fault.Halt {
+	var statements []string
+	for _, each := range leaves {
+		if each.identityIndex() != nil {
+			statements = append(statements, fullIdentity(each))
+		}
+	}
+	full := r.beforeFull() + strings.Join(statements, " ")
+	switch {
+	case !leaf.identityIndex().ordered:
+		return fault.New(fault.TableUnsupported, "the key of %s has no b-tree index, as when it is WITHOUT OVERLAPS, so pgsource cannot read the table in the key's order", leaf.name).
+			Fix("%s it is then sent without a key, unless it has a plain unique index on NOT NULL columns, such as those of the key", full)
+	case r.kind == "p" && len(r.indexes) == 0:
+		return fault.New(fault.TableUnsupported, "%s has no key: only partitions such as %s have one, so two of them can hold the same key", r.name, leaf.name).
+			Fix("add a primary key to %s; or exclude it, and name its partitions in `tables`; or, to send it without a key: %s", r.name, full)
+	}
+	return fault.New(fault.TableUnsupported, "the replica identity of %s cannot be the key of %s: a key needs a b-tree index on the whole table, with published columns only", leaf.name, r.name).
+		Fix("%s%s", r.beforeFull(), fullIdentity(leaf))
 }
 
 func (p *policy) membershipProblem(t *Table, r *relation) *fault.Halt {

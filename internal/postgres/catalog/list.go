@@ -75,7 +75,8 @@ func readList(ctx context.Context, conn *pgx.Conn, major int, publication uint32
 	rows, _ := conn.Query(ctx, `
 		SELECT c.oid, c.relfilenode, coalesce(i.inhparent, 0), n.nspname::text, c.relname::text, c.relkind::text, c.relreplident::text,
 			c.relpersistence = 'u', coalesce(r.oid, 0), `+schemaMember+`, coalesce(i.xmin, '0'),
-			c.xmin, `+excepted+`
+			c.xmin, `+excepted+`,
+			c.oid IN (SELECT objid FROM pg_depend WHERE classid = 'pg_class'::regclass AND refclassid = 'pg_extension'::regclass AND deptype = 'e')
 		FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
 		LEFT JOIN pg_inherits i ON i.inhrelid = c.oid AND c.relispartition
 		LEFT JOIN pg_publication_rel r ON r.prrelid = c.oid AND r.prpubid = $1
@@ -83,7 +84,7 @@ func readList(ctx context.Context, conn *pgx.Conn, major int, publication uint32
 		ORDER BY c.oid`, publication) // CollectRows reports the error
 	return pgx.CollectRows(rows, func(row pgx.CollectableRow) (r relation, err error) {
 		err = row.Scan(&r.oid, &r.file, &r.parentOID, &r.name.Schema, &r.name.Table, &r.kind, &r.identity,
-			&r.unlogged, &r.member, &r.schemaMember, &r.link, &r.version, &r.excepted)
+			&r.unlogged, &r.member, &r.schemaMember, &r.link, &r.version, &r.excepted, &r.extension)
 		return r, err
 	})
 }

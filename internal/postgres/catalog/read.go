@@ -21,6 +21,7 @@ type relation struct {
 	schemaMember         uint32 // its schema's pg_publication_namespace row, or 0
 	link                 uint32 // the transaction that attached it to its parent
 	version              uint32 // the transaction that last altered it
+	extension            bool   // it is a member of one
 	excepted             bool   // the publication is of all tables but this
 	parent               *relation
 	children             []*relation
@@ -44,7 +45,8 @@ type relation struct {
 type attribute struct {
 	Column
 	typeOID             uint32
-	generated           string // attgenerated
+	generated           string  // attgenerated
+	inputs              []int16 // of a generated column
 	dropped, selectable bool
 }
 
@@ -142,16 +144,19 @@ func (d *describer) attributes(ctx context.Context) (typeOIDs []uint32, err erro
 	rows, _ := d.conn.Query(ctx, `
 		SELECT attrelid, attnum, attname::text, atttypid, atttypmod, `+notNull+`, attgenerated::text, a.xmin,
 			attisdropped, coalesce(has_column_privilege(attrelid, attnum, 'SELECT'), true),
-			CASE WHEN attgenerated = '' AND adbin IS NOT NULL THEN pg_get_expr(adbin, 0) ELSE '' END
+			CASE WHEN attgenerated = '' AND adbin IS NOT NULL THEN pg_get_expr(adbin, 0) ELSE '' END,
+			CASE WHEN attgenerated <> '' AND adbin IS NOT NULL THEN adbin::text ELSE '' END
 		FROM unnest($1::oid[]) chosen(oid) JOIN pg_attribute a ON attrelid = chosen.oid
 		LEFT JOIN LATERAL (SELECT adbin FROM pg_attrdef WHERE adrelid = attrelid AND adnum = attnum OFFSET 0) d ON true
 		WHERE attnum > 0 ORDER BY attrelid, attnum`, d.tables)
 	var (
-		oid  uint32
-		a    attribute
-		seen = map[uint32]bool{}
+		oid        uint32
+		a          attribute
+		generation string
+		seen       = map[uint32]bool{}
 	)
-	_, err = pgx.ForEachRow(rows, []any{&oid, &a.Number, &a.Name, &a.typeOID, &a.Modifier, &a.NotNull, &a.generated, &a.Version, &a.dropped, &a.selectable, &a.Default}, func() error {
+	_, err = pgx.ForEachRow(rows, []any{&oid, &a.Number, &a.Name, &a.typeOID, &a.Modifier, &a.NotNull, &a.generated, &a.Version, &a.dropped, &a.selectable, &a.Default, &generation}, func() error {
+		a.inputs = columnsOf(generation)
 		d.byOID[oid].attributes = append(d.byOID[oid].attributes, a)
 		if !a.dropped && !seen[a.typeOID] {
 			seen[a.typeOID], typeOIDs = true, append(typeOIDs, a.typeOID)

@@ -52,6 +52,15 @@ type Table struct {
 	// not have said whose. Twin, which package tables sets, is a table that it could be from.
 	MaybeDetached bool
 	Twin          *Table
+	// WasPartition says that it looks like a former partition.
+	WasPartition bool
+	// OfExtension says that it belongs to an extension, or is a work table of pg_repack.
+	OfExtension bool
+	// Listed says that a publication which pgsource does not alter names it.
+	Listed bool
+	// Derived and Unsent are set by package tables. Unsent is stored with the table.
+	Derived []Derived
+	Unsent  []Unsent
 	// FixedLeaves, which package tables sets, says that a read must not take in a partition
 	// that is not among Leaves: it could bring another table's excluded column.
 	FixedLeaves bool
@@ -71,8 +80,12 @@ type Table struct {
 	Unreadable *fault.Halt
 	// Harm says why someone else's publication makes the application's writes fail.
 	Harm *fault.Halt
+	// FailingWrites says that it has no replica identity, in someone else's publication.
+	FailingWrites *fault.Halt
+	// HeirsLeftOut names the Children that the file neither selects nor excludes.
+	HeirsLeftOut *fault.Halt
 	// Warnings say what an operator should know of a table that is delivered all the same.
-	// Harm is among them.
+	// The three above are among them.
 	Warnings []*fault.Halt
 	// Needs is what `pgsource check` makes its SQL from.
 	Needs Needs
@@ -85,6 +98,29 @@ type Table struct {
 	// stays says that its Problem, if any, may be a mistake in the file and harms no write.
 	// It is then left in the publication, so that a halt loses none of its changes.
 	stays bool
+}
+
+// Withhold gives the table a Problem that only the file can end, unless it has one already.
+// The table stays in the publication as it is.
+func (t *Table) Withhold(problem *fault.Halt) {
+	if problem != nil && t.Problem == nil {
+		t.Problem, t.stays = problem, t.Harm == nil
+	}
+}
+
+// Derived is a column whose values come from a hidden one.
+type Derived struct {
+	Column string
+	// From is the hidden column of Table.
+	Table     config.TableName
+	From      string
+	Inherited bool
+}
+
+// Unsent is a relation whose rows are kept out. The fields are as in a history.Hidden with Rows.
+type Unsent struct {
+	OID        uint32
+	Why, Table string
 }
 
 // Column is a published column.
@@ -103,6 +139,8 @@ type Attribute struct {
 	// Version is the transaction that last altered it.
 	Version                       uint32
 	Dropped, Published, Generated bool
+	// Inputs are the numbers of the columns that a generated one is computed from.
+	Inputs []int16
 }
 
 // Leaf is a relation with rows.

@@ -13,28 +13,32 @@ import (
 	"github.com/pgsource/pgsource/wal"
 )
 
-// Read reads the catalog, and changes nothing.
-func Read(ctx context.Context, conn *pgx.Conn, c *config.Connector, offsetsTopic string) (*catalog.Catalog, error) {
+// Read reads the catalog, and changes nothing. With a nil past, it returns every table that
+// the file matches.
+func Read(ctx context.Context, conn *pgx.Conn, c *config.Connector, offsetsTopic string, past *tables.Past) (*catalog.Catalog, error) {
 	selection := func(name config.TableName) catalog.Selection { return tables.Select(c, name) }
 	found, err := catalog.Discover(ctx, conn, c, selection)
 	if err != nil {
 		return nil, err
 	}
 	tables.Judge(c, found, offsetsTopic)
+	if past != nil {
+		past.Apply(found)
+	}
 	return found, nil
 }
 
 // Sync is Read, after it has brought our publication in step with the
 // configuration. A table that could not be added yet has neither a Membership nor a Problem.
-func Sync(ctx context.Context, conn *pgx.Conn, c *config.Connector, offsetsTopic string) (*catalog.Catalog, error) {
-	found, err := Read(ctx, conn, c, offsetsTopic)
+func Sync(ctx context.Context, conn *pgx.Conn, c *config.Connector, offsetsTopic string, past *tables.Past) (*catalog.Catalog, error) {
+	found, err := Read(ctx, conn, c, offsetsTopic, past)
 	if err != nil || found.Publication == nil {
 		return found, err
 	}
 	if tried, err := found.Publish(ctx, conn, c); err != nil || !tried {
 		return found, err
 	}
-	again, err := Read(ctx, conn, c, offsetsTopic)
+	again, err := Read(ctx, conn, c, offsetsTopic, past)
 	if err == nil {
 		again.KeepRefusals(found)
 	}
@@ -44,10 +48,11 @@ func Sync(ctx context.Context, conn *pgx.Conn, c *config.Connector, offsetsTopic
 // Prepare readies the publication for a first run. If any table cannot be delivered, it
 // halts before it changes anything.
 func Prepare(ctx context.Context, conn *pgx.Conn, c *config.Connector, offsetsTopic string) error {
-	found, err := Read(ctx, conn, c, offsetsTopic)
+	found, err := Read(ctx, conn, c, offsetsTopic, nil)
 	if err != nil {
 		return err
 	}
+	tables.NewPast(c, nil).PassOver(found)
 	if err := found.TryFilters(ctx, conn, c); err != nil {
 		return err
 	}

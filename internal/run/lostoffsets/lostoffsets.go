@@ -86,7 +86,7 @@ func (s Search) topicsOfSlot(ctx context.Context) (map[string]bool, error) {
 	if slot, err := wal.ReadSlot(ctx, conn, s.Connector.Postgres.Slot); err != nil || slot == nil {
 		return nil, err
 	}
-	found, err := discover.Read(ctx, conn, s.Connector, s.Kafka.OffsetsTopic)
+	found, err := discover.Read(ctx, conn, s.Connector, s.Kafka.OffsetsTopic, nil)
 	if err != nil {
 		return nil, err
 	}

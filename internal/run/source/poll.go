@@ -12,6 +12,7 @@ import (
 
 	"github.com/pgsource/pgsource/config"
 	"github.com/pgsource/pgsource/internal/engine/sequencer"
+	"github.com/pgsource/pgsource/internal/engine/tables"
 	"github.com/pgsource/pgsource/internal/fault"
 	"github.com/pgsource/pgsource/internal/postgres"
 	"github.com/pgsource/pgsource/internal/postgres/catalog"
@@ -36,6 +37,7 @@ var readingCatalog = wait.Wait{For: wait.Postgres, Detail: "a read of PostgreSQL
 
 // Begin makes the first poll, given the stored tables.
 func (s *Source) Begin(ctx context.Context, stored map[config.TableName]offsets.Table) (first *sequencer.Poll, err error) {
+	s.polls.past = tables.NewPast(s.config, stored)
 	for _, t := range stored {
 		for leaf := range t.Catalog.Files {
 			s.polls.hadRows[leaf] = true
@@ -157,7 +159,7 @@ func (s *Source) readCatalog(ctx context.Context, conn *pgx.Conn, poll *sequence
 	if err != nil {
 		return err
 	}
-	if poll.Catalog, err = discover.Sync(ctx, conn, s.config, s.kafka.OffsetsTopic); err != nil {
+	if poll.Catalog, err = discover.Sync(ctx, conn, s.config, s.kafka.OffsetsTopic, s.polls.past); err != nil {
 		return err
 	}
 	if poll.Horizon, err = snapshot.Parse(poll.Snapshot); err != nil {

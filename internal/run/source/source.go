@@ -15,6 +15,7 @@ import (
 
 	"github.com/pgsource/pgsource/config"
 	"github.com/pgsource/pgsource/internal/engine/sequencer"
+	"github.com/pgsource/pgsource/internal/engine/tables"
 	"github.com/pgsource/pgsource/internal/fault"
 	"github.com/pgsource/pgsource/internal/kafka"
 	"github.com/pgsource/pgsource/internal/postgres"
@@ -52,6 +53,7 @@ type Source struct {
 		sync.Mutex
 		session postgres.Session
 		serial  uint64
+		past    *tables.Past
 		// hadRows says of each attached partition whether it came with rows.
 		hadRows map[uint32]bool
 		// unpublished has a wait for each table that a lock keeps out of the publication.

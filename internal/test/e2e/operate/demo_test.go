@@ -36,7 +36,7 @@ func TestComposeExampleOnRealKafka(t *testing.T) {
 		`connector "shop"`, `connector "`+e.Name+`"`,
 		`kafka {`, "kafka {\n"+`offsets_topic = "`+e.OffsetsTopic()+`"`,
 	).Replace(e.RepoFile("examples/pgsource.hcl"))
-	e.Environ = []string{"DATABASE_URL=" + e.DB.URL, "KAFKA_BROKERS=" + e.Kafka.Brokers[0]}
+	e.Environ = []string{"DATABASE_URL=" + e.DB.URL, "KAFKA_BROKERS=" + e.Kafka.Brokers[0], "MASK_KEY=only for the sample shop"}
 	e.Drain()
 	e.Converged("orders", "page_views")
 }

@@ -22,7 +22,7 @@ var guides = map[string]struct {
 	private       bool
 	before, after func(*harness.Env)
 }{
-	"personal-data.md": {before: func(e *harness.Env) { export(e, "MASK_KEY", "example") }},
+	"personal-data.md": {before: func(e *harness.Env) { export(e, "MASK_KEY", "only-for-this-example") }},
 	"kubernetes.md":    {before: func(e *harness.Env) { e.WriteFile("password", "change-me\n") }},
 	"consuming.md":     {before: func(e *harness.Env) { shell(e, `go -C "$REPO" build -o "$PWD/consume" ./examples/consume`) }},
 	"least-privilege.md": {private: true, before: func(e *harness.Env) {

@@ -50,12 +50,12 @@ func TestFiftyTenantsInOneMaskedTopic(t *testing.T) {
 	var setup string
 	var all []string
 	for i := range tenants {
-		setup, all = setup+create(i), append(all, harness.MaskedPeople(users(i), "key"))
+		setup, all = setup+create(i), append(all, harness.MaskedPeople(users(i), "a key of enough bytes"))
 	}
 	e.Exec(setup)
 	topic := e.Name + ".users"
 	e.Config.Tables = []string{"tenant_*.users"}
-	e.Config.Connector = "mask_key = \"key\"\ntable \"tenant_*.users\" {\ntopic = \"{prefix}.users\"\ntopics { partitions = 3 }\n" + harness.MaskPeople + "\n}"
+	e.Config.Connector = "mask_key = \"a key of enough bytes\"\ntable \"tenant_*.users\" {\ntopic = \"{prefix}.users\"\ntopics { partitions = 3 }\n" + harness.MaskPeople + "\n}"
 	// The first three tenants are left alone, for the DDL below.
 	load := e.Load(1, 5*time.Millisecond, func(r *rand.Rand) string {
 		return fmt.Sprintf([]string{
@@ -78,7 +78,7 @@ func TestFiftyTenantsInOneMaskedTopic(t *testing.T) {
 	e.Exec(create(tenants) + `TRUNCATE tenant_0.users; DROP SCHEMA tenant_1 CASCADE; ALTER SCHEMA tenant_2 RENAME TO tenant_99`)
 	load.Await(20)
 	load.Stop()
-	all = append(all[3:], harness.MaskedPeople(users(tenants), "key"), harness.MaskedPeople(users(99), "key"))
+	all = append(all[3:], harness.MaskedPeople(users(tenants), "a key of enough bytes"), harness.MaskedPeople(users(99), "a key of enough bytes"))
 	e.Eventually(func() error { return foldsTo(e, topic, strings.Join(all, " UNION ALL ")) })
 	if keys := liveKeys(e, topic); !slices.Contains(keys, `{"id":1,"__table":"tenant_99.users"}`) || strings.Contains(strings.Join(keys, ""), "tenant_2.") {
 		t.Errorf("after the rename the keys are %s", keys)

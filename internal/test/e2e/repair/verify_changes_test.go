@@ -133,7 +133,7 @@ func checkTable(e *harness.Env, table string, strict bool) compare.Outcome {
 	e.Must(err)
 	c, conn := file.Connectors[0], e.Connect()
 	defer conn.Close(e.T.Context())
-	found, err := discover.Read(e.T.Context(), conn, c, file.Kafka.OffsetsTopic)
+	found, err := discover.Read(e.T.Context(), conn, c, file.Kafka.OffsetsTopic, nil)
 	e.Must(err)
 	for _, def := range found.Tables {
 		if def.Name.Table == table {

@@ -73,15 +73,15 @@ var exclusionCases = []exclusionCase{
 		ALTER TABLE @_other RENAME TO @; ALTER TABLE @_tmp RENAME TO @_other`, after: secretColumns{"@": "ssn", "@_other": ""}},
 	{name: "rename_drop_table", ddl: `ALTER TABLE @ RENAME TO @_new; UPDATE @_new SET n = 5; DROP TABLE @_new`},
 
-	// Rows move to another table.
-	{name: "detach", table: partitionedSSN, ddl: `ALTER TABLE @ DETACH PARTITION @_low`, after: secretColumns{"@": "ssn", "@_low": "ssn"}, stopped: "@_low"},
-	{name: "detach_branch", table: partitionedSSN, ddl: `ALTER TABLE @ DETACH PARTITION @_mid`, after: secretColumns{"@": "ssn", "@_mid": "ssn"}, stopped: "@_mid"},
-	{name: "detach_nested", table: partitionedSSN, ddl: `ALTER TABLE @_mid DETACH PARTITION @_leaf`, after: secretColumns{"@": "ssn", "@_leaf": "ssn"}, stopped: "@_leaf"},
-	{name: "detach_reordered", table: partitionedSSN, ddl: `ALTER TABLE @ DETACH PARTITION @_odd`, after: secretColumns{"@": "ssn", "@_odd": "ssn"}, stopped: "@_odd"},
+	// Rows move to another table. A detached partition is no table until the file names it.
+	{name: "detach", table: partitionedSSN, ddl: `ALTER TABLE @ DETACH PARTITION @_low`, after: secretColumns{"@": "ssn", "@_low": "ssn"}},
+	{name: "detach_branch", table: partitionedSSN, ddl: `ALTER TABLE @ DETACH PARTITION @_mid`, after: secretColumns{"@": "ssn", "@_mid": "ssn"}},
+	{name: "detach_nested", table: partitionedSSN, ddl: `ALTER TABLE @_mid DETACH PARTITION @_leaf`, after: secretColumns{"@": "ssn", "@_leaf": "ssn"}},
+	{name: "detach_reordered", table: partitionedSSN, ddl: `ALTER TABLE @ DETACH PARTITION @_odd`, after: secretColumns{"@": "ssn", "@_odd": "ssn"}},
 	{name: "detach_rename", table: partitionedSSN, ddl: `ALTER TABLE @ DETACH PARTITION @_odd; ALTER TABLE @_odd RENAME ssn TO tax; ALTER TABLE @_odd RENAME TO @_new`,
-		after: secretColumns{"@": "ssn", "@_new": "tax"}, stopped: "@_new"},
+		after: secretColumns{"@": "ssn", "@_new": "tax"}},
 	{name: "detach_young", table: partitionedSSN, ddl: `CREATE TABLE @_new PARTITION OF @ DEFAULT; INSERT INTO @ (id) VALUES (31); COMMIT; ALTER TABLE @ DETACH PARTITION @_new`,
-		after: secretColumns{"@": "ssn", "@_new": "ssn"}, stopped: "@_new"},
+		after: secretColumns{"@": "ssn", "@_new": "ssn"}},
 	{name: "detach_drop", table: partitionedSSN, ddl: `ALTER TABLE @ DETACH PARTITION @_low; UPDATE @_low SET n = 5; DROP TABLE @_low`, after: secretColumns{"@": "ssn"}},
 	{name: "detach_and_back", table: partitionedSSN, ddl: `ALTER TABLE @ DETACH PARTITION @_low; UPDATE @_low SET n = 5; ALTER TABLE @ ATTACH PARTITION @_low DEFAULT`,
 		after: secretColumns{"@": "ssn"}},
@@ -334,6 +334,7 @@ func TestHazardExclusionIsLiftedOnPurpose(t *testing.T) {
 			e.Drain()
 
 			// What was lifted does not follow the table either.
+			e.Config.Tables = append(e.Config.Tables, "public.detached")
 			e.Exec(`ALTER TABLE no_block RENAME TO renamed; ALTER TABLE parts DETACH PARTITION parts_odd; ALTER TABLE parts_odd RENAME TO detached`)
 			e.Drain()
 			for table, err := range e.CompareAll(secretColumns{"renamed": "", "shorter_list": "note", "detached": ""}.queries(e)) {

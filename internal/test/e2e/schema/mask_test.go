@@ -39,7 +39,7 @@ func TestMasksHoldOnBothPathsInEveryFormat(t *testing.T) {
 				e.Exec(harness.OnTable(table, `ALTER TABLE @ ADD later text DEFAULT 'canary'; UPDATE @ SET n = 1 WHERE id = 1; UPDATE @ SET id = 9 WHERE id = 2;
 					DELETE FROM @ WHERE id = 3; INSERT INTO @ (id) VALUES (5)`))
 			}
-			for _, key := range []string{"first key", "second key"} {
+			for _, key := range []string{"the first of two keys", "the second of two keys"} {
 				settings(key)
 				e.Drain()
 				e.Run(0, "verify")
@@ -99,7 +99,7 @@ func TestBlocksWithWildcardsAddUpAndTakeInNewTenants(t *testing.T) {
 		create(i)
 	}
 	e.Config.Tables = []string{"tenant_*.*"}
-	e.Config.Connector = `mask_key = "key"
+	e.Config.Connector = `mask_key = "a key of enough bytes"
 		topics { partitions = 1 }
 		table "tenant_*.users" {
 			mask = { email = "hash", phone = "null", name = "***" }
@@ -122,7 +122,7 @@ func TestBlocksWithWildcardsAddUpAndTakeInNewTenants(t *testing.T) {
 	})
 	load.Stop()
 	for i := range tenants + 1 {
-		e.Eventually(func() error { return e.Compare(tenant(i), harness.MaskedPeople(tenant(i), "key")) })
+		e.Eventually(func() error { return e.Compare(tenant(i), harness.MaskedPeople(tenant(i), "a key of enough bytes")) })
 	}
 	e.AwaitConverged("tenant_0.notes")
 	e.ExpectNoSecretInAnyTopic("with wildcards")
