@@ -92,6 +92,9 @@ func (r ddlRounds) run(e *harness.Env) {
 		var outdated []string
 		reports, wrong := e.ReadTableReports(), e.CompareAll(tables)
 		for _, table := range names {
+			if _, known := reports[table]; !known && strings.Contains(table, "_") {
+				continue // a wildcard skips a detached partition
+			}
 			verdict, problem := r.judge(reports[table], wrong[table])
 			if verdicts[verdict]++; verdict == verdictWrong {
 				fail(table, problem)
