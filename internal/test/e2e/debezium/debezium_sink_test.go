@@ -3,6 +3,7 @@ package debezium
 import (
 	"fmt"
 	"math/rand/v2"
+	"strings"
 	"testing"
 	"time"
 
@@ -58,7 +59,7 @@ func TestDebeziumJDBCSinkBuildsEqualTables(t *testing.T) {
 			load := e.Load(2, 5*time.Millisecond, sinkChange)
 			p := e.Start()
 			p.AwaitLog("backfill started")
-			startSink(e, worker)
+			startSink(e, worker, e.Topic("items"), e.Topic("lines"), e.Topic("cache"))
 			load.Await(200)
 			p.Kill()
 			e.Exec("TRUNCATE cache; INSERT INTO cache VALUES (1, -1), (99, 99); ALTER TABLE lines ADD note text; UPDATE lines SET note = 'new' WHERE item < 9")
@@ -77,6 +78,31 @@ func TestDebeziumJDBCSinkBuildsEqualTables(t *testing.T) {
 	}
 }
 
+func TestDebeziumJDBCSinkFollowsEverydayChanges(t *testing.T) {
+	t.Parallel()
+	for form, envelope := range map[string]string{"change": "", "flat": `envelope = "flat"`} {
+		t.Run(form, func(t *testing.T) {
+			t.Parallel()
+			worker := sharedWorker(t, debezium.JDBCSink)
+			w := startEveryday(harness.New(t), map[string]string{form: "profile = \"debezium\"\nschemas = true\n" + envelope})
+			w.Exec("CREATE SCHEMA copy")
+			startSink(w.Env, worker, w.topics(form)...)
+			awaitEqual := func() {
+				for _, table := range everydayTables {
+					w.Eventually(func() error {
+						w.Must(worker.Failure(w.Name))
+						return copyDiffers(w.Env, table)
+					})
+				}
+			}
+			awaitEqual()
+			w.migrate(w.topics(form))
+			awaitEqual()
+			w.Must(worker.Remove(w.Name))
+		})
+	}
+}
+
 // sinkChange never meets another's key in a change of key, as the new ones are random.
 func sinkChange(random *rand.Rand) string {
 	return fmt.Sprintf([]string{
@@ -90,7 +116,7 @@ func sinkChange(random *rand.Rand) string {
 }
 
 // startSink has each topic written to the table of its name in the schema copy.
-func startSink(e *harness.Env, worker *debezium.Worker) {
+func startSink(e *harness.Env, worker *debezium.Worker, topics ...string) {
 	source, err := debezium.Source(e.DB.URL, e.Name)
 	e.Must(err)
 	e.Must(worker.Add(e.Name, map[string]string{
@@ -99,7 +125,7 @@ func startSink(e *harness.Env, worker *debezium.Worker) {
 		"connection.username": source["database.user"],
 		"connection.password": source["database.password"],
 
-		"topics":                 e.Topic("items") + "," + e.Topic("lines") + "," + e.Topic("cache"),
+		"topics":                 strings.Join(topics, ","),
 		"collection.name.format": "copy.${topic}",
 		"insert.mode":            "upsert",
 		"primary.key.mode":       "record_key",
@@ -107,6 +133,7 @@ func startSink(e *harness.Env, worker *debezium.Worker) {
 		"schema.evolution":       "basic",
 
 		"consumer.override.isolation.level":         "read_committed",
+		"consumer.override.metadata.max.age.ms":     "1000",
 		"value.converter":                           "org.apache.kafka.connect.json.JsonConverter",
 		"value.converter.replace.null.with.default": "false",
 
@@ -117,12 +144,14 @@ func startSink(e *harness.Env, worker *debezium.Worker) {
 	}))
 }
 
-// copyDiffers returns nil if a table's copy has the same rows.
+// copyDiffers returns nil if a table's copy has the same rows. The sink never drops a column,
+// so those that only the copy has do not count.
 func copyDiffers(e *harness.Env, table string) error {
 	if !harness.Query[bool](e, "SELECT to_regclass($1) IS NOT NULL", "copy."+table) {
 		return fmt.Errorf("the sink has not made copy.%s", table)
 	}
-	const rows = `SELECT to_jsonb(t) AS row FROM %s.@ t`
+	const rows = `SELECT (SELECT jsonb_object_agg(key, value) FROM jsonb_each(to_jsonb(t))
+		WHERE key IN (SELECT attname FROM pg_attribute WHERE attrelid = 'public.@'::regclass)) AS row FROM %s.@ t`
 	source, copied := fmt.Sprintf(rows, "public"), fmt.Sprintf(rows, "copy")
 	if differing := harness.Query[[]string](e, harness.OnTable(table, fmt.Sprintf(`SELECT ARRAY(
 		(SELECT 'source ' || (row - 'body')::text FROM (%[1]s EXCEPT ALL %[2]s) d ORDER BY 1 LIMIT 2) UNION ALL
