@@ -88,7 +88,7 @@ func (c twinCase) run(t *testing.T) {
 	if c.hcl == "" {
 		importTwin(e, properties)
 	} else {
-		e.Config.Connector = "topics { partitions = 3 }\n" + strings.ReplaceAll(c.hcl, "@", e.Name)
+		e.Config.Connector = streamOnly + "topics { partitions = 3 }\n" + strings.ReplaceAll(c.hcl, "@", e.Name)
 	}
 	e.Drain()
 	startTwin(e, worker, properties)

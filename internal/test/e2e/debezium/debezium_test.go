@@ -100,7 +100,11 @@ func TestDebezium(t *testing.T) {
 			w := newTwinWorkload(e, p)
 			e.Exec(samples.Setup + w.setup)
 
-			e.Config.Connector = fmt.Sprintf("topics { partitions = 3 }\nrecords {\nprofile = \"debezium\"\n%s\n}", strings.Join(p.records, "\n"))
+			records := strings.Join(append(p.records, `profile = "debezium"`, `toast = "placeholder"`), "\n")
+			if !strings.Contains(records, "truncate") {
+				records += "\ntruncate = \"skip\""
+			}
+			e.Config.Connector = streamOnly + "topics { partitions = 3 }\nrecords {\n" + records + "\n}"
 			e.Drain()
 			startTwin(e, worker, p.properties)
 			for _, sql := range w.changes {
@@ -121,6 +125,12 @@ func TestDebezium(t *testing.T) {
 		})
 	}
 }
+
+// streamOnly has pgsource send only what PostgreSQL streams, as Debezium does.
+const streamOnly = `on_schema_change = "report"
+audit { enabled = false }
+table "*.*" { keep_removed_rows = true }
+`
 
 // twinSuffix ends Debezium's topics. The prefix is the same, as it is part of keys.
 const twinSuffix = ".debezium"
