@@ -171,7 +171,11 @@ func (s *suspects) copied(def *catalog.Table) *fault.Halt {
 	if s.hidden == nil {
 		s.hidden = hiddenNames(c, s.found.Tables)
 	}
-	selection, before := Select(c, def.Name), s.past.sent[def.Name]
+	before, sent := s.past.sent[def.Name]
+	if sent && before.oid == 0 { // `recover` has forgotten which table it was
+		return nil
+	}
+	selection := Select(c, def.Name)
 	var names []string
 	for _, column := range def.Columns {
 		_, alike := s.hidden[column.Name]

@@ -104,6 +104,14 @@ func TestUpgradeHoldsBackNoTableThatWasDelivered(t *testing.T) {
 	for _, table := range []string{"alike", "of_extension", "log_1"} {
 		e.ExpectOps(table, "rc")
 	}
+
+	// Nor does a recovery, after which every table is read afresh.
+	harness.DropSlot(e)
+	e.Run(0, "recover", "--yes")
+	e.Rebackfills = 2
+	e.Exec(`INSERT INTO alike VALUES (3); INSERT INTO of_extension VALUES (3); INSERT INTO log_1 VALUES (3)`)
+	e.Drain()
+	e.Converged("alike", "of_extension", "log_1")
 }
 
 func TestLockOnAFilteredTableKeepsNoOtherWaiting(t *testing.T) {
