@@ -101,7 +101,7 @@ func (e *epoch) deliver(ctx context.Context, offsetsTopic kafka.Topic) error {
 		return p.commit(ctx, producer)
 	})
 
-	ledger, next, err := e.store.Read(ctx)
+	ledger, next, err := e.store.ReadThrough(ctx, e.admin)
 	if err != nil {
 		return err
 	}

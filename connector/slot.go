@@ -11,6 +11,7 @@ import (
 	"github.com/pgsource/pgsource/internal/fault"
 	"github.com/pgsource/pgsource/internal/postgres"
 	"github.com/pgsource/pgsource/internal/postgres/discover"
+	"github.com/pgsource/pgsource/internal/postgres/provider"
 	"github.com/pgsource/pgsource/internal/postgres/standby"
 	"github.com/pgsource/pgsource/internal/run/wait"
 	"github.com/pgsource/pgsource/wal"
@@ -40,6 +41,9 @@ func (e *epoch) holdSlot(ctx context.Context) error {
 		return err
 	}
 	if e.control.Server, err = postgres.ServerID(ctx, conn); err != nil {
+		return err
+	}
+	if err := wal.CheckPositions(ctx, conn); err != nil {
 		return err
 	}
 	w := wait.Begin(ctx, wait.Wait{For: wait.Slot, Detail: fmt.Sprintf("slot %q", e.config.Postgres.Slot)})
@@ -76,6 +80,9 @@ func (e *epoch) awaitFree(ctx context.Context, conn *pgx.Conn, w *wait.Entry) (*
 		slot, err := e.readSlot(ctx, conn)
 		if err != nil {
 			return nil, err
+		}
+		if problem := slot.Problem(e.config.Postgres.Slot); problem != nil {
+			return nil, problem
 		}
 		// Asked after the slot was read: however long we freeze from here on, the
 		// holder that we saw is no successor of ours.
@@ -168,15 +175,19 @@ func (e *epoch) provide(ctx context.Context, conn, replication *pgx.Conn, slot *
 	if err != nil || publication != nil && slot != nil && slot.Usable && !slot.Lost {
 		return err
 	}
-	state, err := e.store.Load(ctx)
+	ledger, _, err := e.store.ReadThrough(ctx, e.admin)
 	if err != nil {
 		return err
 	}
+	state := ledger.State()
 	if state.Invalid != nil {
 		return state.Invalid
 	}
 	// Another process may have made the slot and stored a position meanwhile.
 	server := e.server
+	if state.Position != nil {
+		server.Provider = provider.Detect(ctx, conn)
+	}
 	if server.Slot, err = e.readSlot(ctx, conn); err != nil {
 		return err
 	}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
@@ -16,6 +17,9 @@ import (
 type Reader struct {
 	kafka  config.Kafka
 	stores []*Store
+	// client is nil until the first read, and after a failure, unless it is borrowed.
+	client   *kgo.Client
+	borrowed bool
 	// tail is nil while the topic is missing, and after a failure.
 	tail    *kafka.Tail
 	ledgers map[*Store]*Ledger
@@ -26,8 +30,8 @@ func NewReader(cfg config.Kafka, stores ...*Store) *Reader {
 	return &Reader{kafka: cfg, stores: stores}
 }
 
-// Read takes in all that was committed before the call, and so waits for open
-// transactions to end. A topic that does not exist holds nothing.
+// Read takes in all that was committed before the call, and so waits for the open
+// transactions of these connectors to end. A topic that does not exist holds nothing.
 func (r *Reader) Read(ctx context.Context) error { return r.update(ctx, (*kafka.Tail).Read) }
 
 // Poll is Read for reports: it stops short of a transaction that stays open.
@@ -43,10 +47,26 @@ func (r *Reader) State(s *Store) *State {
 
 // Close releases the connections. A later read starts at the topic's first record.
 func (r *Reader) Close() {
-	if r.tail != nil {
-		r.tail.Close()
-		r.tail = nil
+	r.tail = nil
+	if r.client != nil && !r.borrowed {
+		r.client.Close()
+		r.client = nil
 	}
+}
+
+func (r *Reader) open(ctx context.Context) (err error) {
+	if r.client == nil {
+		if r.client, err = kafka.Connect(r.kafka); err != nil {
+			return err
+		}
+	}
+	r.tail, err = kafka.OpenTail(ctx, r.client, r.kafka.OffsetsTopic, func(record *kgo.Record) bool {
+		return slices.ContainsFunc(r.stores, func(s *Store) bool { return s.owns(record) })
+	})
+	if err != nil {
+		r.Close()
+	}
+	return err
 }
 
 type tailRead func(*kafka.Tail, context.Context, func(*kgo.Record) error) error
@@ -61,7 +81,7 @@ func (r *Reader) update(ctx context.Context, read tailRead) (err error) {
 	for _, s := range r.stores {
 		ledgers[s] = s.NewLedger()
 	}
-	if r.tail, err = kafka.OpenTail(ctx, r.kafka, r.kafka.OffsetsTopic); err == nil {
+	if err = r.open(ctx); err == nil {
 		err = r.fold(ctx, read, ledgers)
 	}
 	if err != nil && !errors.Is(err, kafka.ErrNoTopic) {

@@ -3,6 +3,7 @@ package offsets
 import (
 	"github.com/pgsource/pgsource/config"
 	"github.com/pgsource/pgsource/internal/fault"
+	"github.com/pgsource/pgsource/internal/postgres/provider"
 	"github.com/pgsource/pgsource/wal"
 )
 
@@ -15,6 +16,8 @@ type Server struct {
 	Flushed wal.LSN
 	// Slot is nil if there is none.
 	Slot *wal.Slot
+	// Provider, if known, helps to say why a slot is gone.
+	Provider provider.Provider
 }
 
 // ResumeRemedy is that of the halts that ResumeProblem finds in the server's history.
@@ -50,16 +53,18 @@ func (p *Position) resumeProblem(server Server, c config.Postgres) *fault.Halt {
 			p.Source.Timeline, p.reach(), fork)
 	case p != nil && p.LSN > server.Flushed && !c.Standby:
 		return SourceChanged("the stored position is %s, but the server's WAL ends at %s", p.LSN, server.Flushed)
+	case p != nil && slot == nil && server.Provider == provider.Neon:
+		return wal.SlotLost("slot %q is gone. Neon removes a slot that has not moved for about 40 hours, even if it is in use", c.Slot)
 	case p != nil && slot == nil:
 		return wal.SlotLost("slot %q is gone", c.Slot)
 	case slot == nil:
 		return nil
 	case !slot.Usable:
 		return fault.New(fault.SourceUnsuitable, "slot %q is not a pgoutput slot of this database", c.Slot).Fix("set postgres.slot to another name")
-	case slot.Conflict:
-		return wal.SlotLost("the standby has invalidated slot %q because of a conflict with recovery, which happens when hot_standby_feedback is off or the primary's wal_level is lowered", c.Slot)
+	case slot.Problem(c.Slot) != nil:
+		return slot.Problem(c.Slot)
 	case slot.Lost:
-		return wal.SlotLost("the server has invalidated slot %q", c.Slot)
+		return slot.Loss(c.Slot)
 	case p != nil && slot.Confirmed > p.LSN:
 		return wal.SlotLost("slot %q is at %s, ahead of the stored position %s", c.Slot, slot.Confirmed, p.LSN)
 	}

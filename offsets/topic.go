@@ -1,6 +1,7 @@
 package offsets
 
 import (
+	"bytes"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -77,7 +78,13 @@ func (s *Store) Ensure(ctx context.Context, client *kgo.Client, connectors ...*c
 // Read returns the connector's committed records, and where Follow goes on from.
 // A topic that does not exist holds nothing; one that cannot be read is an error.
 func (s *Store) Read(ctx context.Context) (ledger *Ledger, next map[int32]int64, err error) {
+	return s.ReadThrough(ctx, nil)
+}
+
+// ReadThrough is Read with the caller's client, which saves the logins of another.
+func (s *Store) ReadThrough(ctx context.Context, client *kgo.Client) (ledger *Ledger, next map[int32]int64, err error) {
 	r := NewReader(s.kafka, s)
+	r.client, r.borrowed = client, client != nil
 	defer r.Close()
 	if err := r.Read(ctx); err != nil {
 		return nil, nil, err
@@ -97,11 +104,19 @@ func (s *Store) Load(ctx context.Context) (*State, error) {
 	return ledger.State(), nil
 }
 
+// owns reports whether a record is the connector's.
+func (s *Store) owns(r *kgo.Record) bool { return bytes.HasPrefix(r.Key, []byte(s.prefix)) }
+
+// Watch passes on each of the connector's records that arrives, until ctx ends.
+func (s *Store) Watch(ctx context.Context, from map[int32]int64, each func(*kgo.Record) error) error {
+	return kafka.Follow(ctx, s.kafka, s.kafka.OffsetsTopic, from, s.owns, each)
+}
+
 // Follow passes on each request that arrives, until ctx ends. It moves from past
 // them, so that a later call repeats none.
 func (s *Store) Follow(ctx context.Context, from map[int32]int64, each func(Request) error) error {
-	return kafka.Follow(ctx, s.kafka, s.kafka.OffsetsTopic, from, func(r *kgo.Record) error {
-		if k, _, ours := s.parseKey(r.Key); !ours || k != kindRequest || r.Value == nil || r.Partition != 0 {
+	return s.Watch(ctx, from, func(r *kgo.Record) error {
+		if k, _, _ := s.parseKey(r.Key); k != kindRequest || r.Value == nil || r.Partition != 0 {
 			return nil
 		}
 		_, id, value := s.open(r)
@@ -127,12 +142,7 @@ func (s *Store) AwaitResume(ctx context.Context, waiting func(*fault.Halt)) erro
 		if first {
 			waiting(state.Halt)
 		}
-		err = kafka.Follow(ctx, s.kafka, s.kafka.OffsetsTopic, next, func(r *kgo.Record) error {
-			if _, _, ours := s.parseKey(r.Key); ours {
-				return changed
-			}
-			return nil
-		})
+		err = s.Watch(ctx, next, func(*kgo.Record) error { return changed })
 		if !errors.Is(err, changed) {
 			return err
 		}

@@ -1,6 +1,7 @@
 package wal
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -16,10 +17,13 @@ import (
 type Slot struct {
 	// Usable is false for a slot of another database or plugin.
 	Usable bool
-	// Lost says that the server has invalidated it.
-	Lost bool
-	// Conflict says that the server is a standby, and did so over a conflict with recovery.
-	Conflict bool
+	// Lost says that the server has invalidated it, and invalidation why, in the words of PostgreSQL 17.
+	Lost         bool
+	invalidation string
+	// synced says that the server is a standby, and keeps it as a copy of the primary's.
+	synced bool
+	// twoPhase says that it streams a prepared transaction before that commits.
+	twoPhase bool
 	// Confirmed is where a stream starts. It is 0 while the slot is being created.
 	Confirmed LSN
 	// Restart is the oldest WAL that the slot retains.
@@ -30,23 +34,67 @@ type Slot struct {
 	Failover bool
 }
 
+// Before 17 there is no invalidation_reason. On 16 any invalidated slot is conflicting, but
+// only one whose WAL was removed has no restart_lsn.
+const slotSQL = `
+	SELECT coalesce(plugin = 'pgoutput' AND database = current_database(), false),
+		CASE WHEN newer ->> 'invalidation_reason' IS NOT NULL THEN newer ->> 'invalidation_reason'
+			WHEN newer ->> 'conflicting' = 'true' AND restart_lsn IS NOT NULL THEN 'conflict'
+			WHEN newer ->> 'conflicting' = 'true' OR wal_status = 'lost' THEN 'wal_removed' ELSE '' END,
+		coalesce(newer ->> 'synced' = 'true', false) AND pg_is_in_recovery(), coalesce(newer ->> 'two_phase' = 'true', false),
+		coalesce(confirmed_flush_lsn, '0/0'), coalesce(restart_lsn, '0/0'), coalesce(active_pid, 0),
+		coalesce(newer ->> 'failover' = 'true', false)
+	FROM pg_replication_slots s, to_jsonb(s) newer WHERE slot_name = $1`
+
 // ReadSlot returns the slot, or nil if there is none.
 func ReadSlot(ctx context.Context, conn *pgx.Conn, name string) (*Slot, error) {
 	var s Slot
-	err := conn.QueryRow(ctx, `
-		SELECT coalesce(plugin = 'pgoutput' AND database = current_database(), false),
-			coalesce(wal_status = 'lost', false) OR to_jsonb(s) ->> 'invalidation_reason' IS NOT NULL,
-			coalesce(to_jsonb(s) ->> 'conflicting' = 'true', false),
-			coalesce(confirmed_flush_lsn, '0/0'), coalesce(restart_lsn, '0/0'), coalesce(active_pid, 0), coalesce(to_jsonb(s) ->> 'failover' = 'true', false)
-		FROM pg_replication_slots s WHERE slot_name = $1`, name).Scan(&s.Usable, &s.Lost, &s.Conflict, &s.Confirmed, &s.Restart, &s.Holder, &s.Failover)
+	err := conn.QueryRow(ctx, slotSQL, name).
+		Scan(&s.Usable, &s.invalidation, &s.synced, &s.twoPhase, &s.Confirmed, &s.Restart, &s.Holder, &s.Failover)
 	if errors.Is(err, pgx.ErrNoRows) {
 		return nil, nil
 	}
 	if err != nil {
 		return nil, fmt.Errorf("read slot %q: %w", name, err)
 	}
-	s.Lost = s.Lost || s.Conflict
+	s.Lost = s.invalidation != ""
 	return &s, nil
+}
+
+// invalidations complete "the server has invalidated the slot".
+var invalidations = map[string]string{
+	"wal_removed":            "it needed more WAL than max_slot_wal_keep_size allows",
+	"idle_timeout":           "it was unused for longer than idle_replication_slot_timeout",
+	"rows_removed":           "of a conflict with recovery, which happens on a standby when hot_standby_feedback is off",
+	"wal_level_insufficient": "of a conflict with recovery: the primary's wal_level was lowered",
+	"conflict": "of a conflict with recovery, which happens on a standby when hot_standby_feedback is off " +
+		"or the primary's wal_level is lowered",
+}
+
+// Loss returns the halt for a slot that is Lost.
+func (s *Slot) Loss(name string) *fault.Halt {
+	cause := cmp.Or(invalidations[s.invalidation], "of "+s.invalidation)
+	return SlotLost("the server has invalidated slot %q because %s", name, cause)
+}
+
+// Problem returns the halt for a pgoutput slot of this database that we cannot stream from, or nil.
+// The slot may be nil.
+func (s *Slot) Problem(name string) *fault.Halt {
+	switch {
+	case s == nil || !s.Usable:
+		return nil
+	case s.synced:
+		return fault.New(fault.SourceUnsuitable, "slot %q is a copy of the primary's, which a standby cannot stream from", name).
+			Fix("remove standby = true and point postgres.url at the primary. To stream from the standby instead, set postgres.slot " +
+				"to another name, run `pgsource recover` if the connector has run before, and drop the old slot on the primary")
+	case s.twoPhase && !s.Lost:
+		const maxName, suffix = 63, "_copy"
+		other := name[:min(len(name), maxName-len(suffix))] + suffix
+		return fault.New(fault.SourceUnsuitable, "slot %q has two_phase on, so it streams transactions that may never commit", name).
+			Fix("run `SELECT pg_copy_logical_replication_slot('%s', '%s');`, which turns that off in the copy, and set postgres.slot to %q. "+
+				"Then drop the old slot, unless something else uses it", name, other, other)
+	}
+	return nil
 }
 
 // CreateSlot creates the slot on a replication connection. The server waits for

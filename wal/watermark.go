@@ -4,8 +4,10 @@ import (
 	"context"
 	"fmt"
 
+	"github.com/jackc/pgerrcode"
 	"github.com/jackc/pgx/v5"
 
+	"github.com/pgsource/pgsource/internal/fault"
 	"github.com/pgsource/pgsource/internal/postgres"
 )
 
@@ -34,6 +36,19 @@ func Watermark(ctx context.Context, conn *pgx.Conn, readOnly bool) (lsn LSN, err
 		return 0, fmt.Errorf("take watermark: %w", err)
 	}
 	return lsn, nil
+}
+
+// CheckPositions halts if the role may not ask for WAL positions. A primary checks the
+// right to a standby's functions too, although it does not call them.
+func CheckPositions(ctx context.Context, conn *pgx.Conn) error {
+	_, err := conn.Exec(ctx, `SELECT `+postgres.ReplayingSQL)
+	switch {
+	case fault.SQLState(err) == pgerrcode.InsufficientPrivilege:
+		return fault.New(fault.AccessDenied, "read WAL position: %v", err).Fix("run `pgsource check`, which prints the GRANT")
+	case err != nil:
+		return fmt.Errorf("read WAL position: %w", err)
+	}
+	return nil
 }
 
 // Flushed returns how far the WAL is flushed or, on a standby, replayed.

@@ -116,7 +116,7 @@ func (t *target) taken(ctx context.Context, request offsets.Request) (taken bool
 	ctx, cancel := context.WithTimeout(ctx, requestWait)
 	defer cancel()
 	key := t.store.Served(request).Key
-	_ = kafka.Follow(ctx, t.kafka, t.kafka.OffsetsTopic, t.next, func(r *kgo.Record) error {
+	_ = t.store.Watch(ctx, t.next, func(r *kgo.Record) error {
 		if r.Value == nil && bytes.Equal(r.Key, key) {
 			taken = true
 			cancel()

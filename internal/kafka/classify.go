@@ -64,7 +64,7 @@ func Classify(err error) error {
 func judge(err error) (verdict, bool) {
 	if code, ok := errors.AsType[*kerr.Error](err); ok {
 		v, ok := refusals[code]
-		return v, ok
+		return v, ok && !strings.Contains(err.Error(), tooManyConnects)
 	}
 	if _, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
 		return verdict{fault.AccessDenied, "set ca in the kafka tls block to the authority that signed the broker's certificate, and server_name to a name in it"}, true

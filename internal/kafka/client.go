@@ -38,11 +38,15 @@ var codecs = map[string]kgo.CompressionCodec{
 // Connect returns a client for the configured cluster. It dials on first use,
 // and reads the certificates and the credentials again for every connection.
 func Connect(cfg config.Kafka, extra ...kgo.Opt) (*kgo.Client, error) {
+	dial := dialer(cfg.TLS)
+	if cfg.SASL != nil && cfg.SASL.Mechanism == (iam{}).Name() {
+		dial = admitted(dial)
+	}
 	opts := []kgo.Opt{
 		kgo.SeedBrokers(cfg.Brokers...),
 		kgo.ClientID("pgsource"),
 		kgo.DisableClientMetrics(),
-		kgo.Dialer(dialer(cfg.TLS)),
+		kgo.Dialer(dial),
 		kgo.RetryBackoffFn(backoff),
 		kgo.RetryTimeout(5 * time.Second),
 		kgo.MetadataMinAge(100 * time.Millisecond),
@@ -68,7 +72,7 @@ func reach(ctx context.Context, cl *kgo.Client) error {
 	seeds, _ := cl.OptValue(kgo.SeedBrokers).([]string)
 	ctx, end := step(ctx, "answer at "+strings.Join(seeds, ", "))
 	defer end()
-	return failed(cl.Ping(ctx), "reach Kafka")
+	return failed(whileBusy(func() error { return cl.Ping(ctx) }), "reach Kafka")
 }
 
 // newestVersion returns the latest version of a request that a broker takes.
@@ -88,7 +92,9 @@ func backoff(tries int) time.Duration {
 	return min(time.Millisecond<<min(tries, 10), time.Second)
 }
 
-func dialer(cfg *config.TLS) func(context.Context, string, string) (net.Conn, error) {
+type dialFunc = func(ctx context.Context, network, address string) (net.Conn, error)
+
+func dialer(cfg *config.TLS) dialFunc {
 	tcp := &net.Dialer{Timeout: dialTimeout}
 	if cfg == nil {
 		return tcp.DialContext

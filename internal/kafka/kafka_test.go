@@ -156,7 +156,7 @@ func TestFollowEndsWhenItsTopicIsDeleted(t *testing.T) {
 	f := newFixture(t, nil)
 	values, ended := make(chan string, 2), make(chan error, 1)
 	go func() {
-		ended <- kafka.Follow(t.Context(), f.cfg, f.topic, nil, func(r *kgo.Record) error {
+		ended <- kafka.Follow(t.Context(), f.cfg, f.topic, nil, nil, func(r *kgo.Record) error {
 			values <- string(r.Value)
 			return nil
 		})

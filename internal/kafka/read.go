@@ -63,15 +63,22 @@ func Read(ctx context.Context, cfg config.Kafka, topic string, from map[int32]in
 	return next, nil
 }
 
-// Follow is Read without an end. It returns only with an error, which is the
-// context's once that is done. See also Replaced.
-func Follow(ctx context.Context, cfg config.Kafka, topic string, from map[int32]int64, each func(*kgo.Record) error) error {
+// Filter selects the records that a reader wants. A transaction that has written none of
+// them does not hold the reader up.
+type Filter func(*kgo.Record) bool
+
+// Follow is Read without an end, of the records that are wanted. It returns only with an
+// error, which is the context's once that is done. See also Replaced.
+func Follow(ctx context.Context, cfg config.Kafka, topic string, from map[int32]int64, wanted Filter, each func(*kgo.Record) error) error {
 	cl, err := Connect(cfg)
 	if err != nil {
 		return err
 	}
 	defer cl.Close()
 	cursors, err := open(ctx, cl, topic, from)
+	for _, c := range cursors {
+		c.wanted = wanted
+	}
 	for err == nil {
 		for _, c := range cursors {
 			start := c.start
@@ -123,6 +130,20 @@ type cursor struct {
 	end               int64 // the high watermark when the cursor was opened
 	start             int64 // the log's first offset at the last fetch, or -1
 	budget            int32 // the compressed bytes to fetch next
+
+	// wanted is nil to read every record, and so to wait for every transaction.
+	wanted Filter
+	// blocked says that the last fetch found offset behind an open transaction.
+	blocked   bool
+	undecided undecided
+}
+
+// reached returns the offset below which every record has been passed on.
+func (c *cursor) reached() int64 {
+	if len(c.undecided) > 0 {
+		return c.undecided[0].Offset
+	}
+	return c.offset
 }
 
 // open outwaits the moment in which a new or moving partition has no leader.
@@ -164,6 +185,15 @@ func locate(ctx context.Context, cl *kgo.Client, topic string, from map[int32]in
 	return cursors, nil
 }
 
+// Request implements kmsg.Requestor, with the partition's leader.
+func (c *cursor) Request(ctx context.Context, req kmsg.Request) (resp kmsg.Response, err error) {
+	err = whileBusy(func() error {
+		resp, err = c.cl.Broker(int(c.leader)).Request(ctx, req)
+		return err
+	})
+	return resp, err
+}
+
 func (c *cursor) list(ctx context.Context, which int64) (int64, error) {
 	if c.leader < 0 {
 		return 0, c.failed(kerr.LeaderNotAvailable)
@@ -174,7 +204,7 @@ func (c *cursor) list(ctx context.Context, which int64) (int64, error) {
 	partition.Partition, partition.Timestamp = c.partition, which
 	req := kmsg.NewPtrListOffsetsRequest()
 	req.Topics = []kmsg.ListOffsetsRequestTopic{{Topic: c.topic, Partitions: []kmsg.ListOffsetsRequestTopicPartition{partition}}}
-	resp, err := req.RequestWith(ctx, c.cl.Broker(int(c.leader)))
+	resp, err := req.RequestWith(ctx, c)
 	if err != nil {
 		return 0, c.failed(err)
 	}
@@ -189,8 +219,8 @@ func (c *cursor) list(ctx context.Context, which int64) (int64, error) {
 // readAll reads up to end, and so outwaits the transactions that are open below it.
 func (c *cursor) readAll(ctx context.Context, each func(*kgo.Record) error) error {
 	err := c.readToEnd(ctx, openTransactionWait, each)
-	if err == nil && c.offset < c.end {
-		return c.failed(fmt.Errorf("a transaction has been open at offset %d for over %s", c.offset, openTransactionWait))
+	if err == nil && c.reached() < c.end {
+		return c.failed(fmt.Errorf("a transaction has been open at offset %d for over %s", c.reached(), openTransactionWait))
 	}
 	return err
 }
@@ -199,16 +229,16 @@ func (c *cursor) readAll(ctx context.Context, each func(*kgo.Record) error) erro
 func (c *cursor) readToEnd(ctx context.Context, limit time.Duration, each func(*kgo.Record) error) error {
 	var held *wait.Entry
 	defer func() { held.End() }()
-	for moved := time.Now(); c.offset < c.end && time.Since(moved) < limit; {
-		before := c.offset
-		stable, err := c.fetch(ctx, followInterval, each)
+	for moved := time.Now(); c.reached() < c.end && time.Since(moved) < limit; {
+		before := c.reached()
+		readable, err := c.fetch(ctx, followInterval, each)
 		switch {
 		case err != nil:
 			return err
-		case c.offset > before:
+		case c.reached() > before:
 			held.End()
 			moved, held = time.Now(), nil
-		case held == nil && stable <= c.offset:
+		case held == nil && readable <= c.offset:
 			held = wait.Begin(ctx, wait.Wait{For: wait.Kafka, Detail: fmt.Sprintf(
 				"an open Kafka transaction in topic %s to end; if its process has died, that takes up to 40 seconds", c.topic)})
 		}
@@ -218,31 +248,35 @@ func (c *cursor) readToEnd(ctx context.Context, limit time.Duration, each func(*
 
 func (c *cursor) catchUp(ctx context.Context, each func(*kgo.Record) error) error {
 	for {
-		before := c.offset
-		stable, err := c.fetch(ctx, 0, each)
-		if err != nil || c.offset >= stable || c.offset == before {
+		before, wasBlocked := c.offset, c.blocked
+		readable, err := c.fetch(ctx, 0, each)
+		if err != nil || c.offset >= readable || c.offset == before && c.blocked == wasBlocked {
 			return err
 		}
 	}
 }
 
-// fetch makes one request, and returns the offset below which every transaction has ended.
-func (c *cursor) fetch(ctx context.Context, linger time.Duration, each func(*kgo.Record) error) (stable int64, err error) {
+// fetch makes one request, and returns the offset up to which the cursor can read for now.
+func (c *cursor) fetch(ctx context.Context, linger time.Duration, each func(*kgo.Record) error) (readable int64, err error) {
 	ctx, end := step(ctx, "answer a read of topic "+c.topic)
 	defer end()
 	partition := kmsg.NewFetchRequestTopicPartition()
 	partition.Partition, partition.FetchOffset, partition.PartitionMaxBytes = c.partition, c.offset, c.budget
 	req := kmsg.NewPtrFetchRequest()
 	req.IsolationLevel, req.MinBytes, req.MaxWaitMillis = 1, 1, int32(linger.Milliseconds())
+	opts := kgo.ProcessFetchPartitionOpts{Offset: c.offset, IsolationLevel: kgo.ReadCommitted(), Topic: c.topic, Partition: c.partition}
+	ahead := c.blocked || len(c.undecided) > 0
+	if ahead {
+		req.IsolationLevel, opts.IsolationLevel, opts.KeepControlRecords = 0, kgo.ReadUncommitted(), true
+	}
 	req.Topics = []kmsg.FetchRequestTopic{{Topic: c.topic, TopicID: c.topicID, Partitions: []kmsg.FetchRequestTopicPartition{partition}}}
-	resp, err := req.RequestWith(ctx, c.cl.Broker(int(c.leader)))
+	resp, err := req.RequestWith(ctx, c)
 	if err == nil {
 		err = kerr.ErrorForCode(resp.ErrorCode)
 	}
 	if err != nil || len(resp.Topics) == 0 || len(resp.Topics[0].Partitions) == 0 {
 		return 0, c.failed(err) // a throttled answer is empty
 	}
-	opts := kgo.ProcessFetchPartitionOpts{Offset: c.offset, IsolationLevel: kgo.ReadCommitted(), Topic: c.topic, Partition: c.partition}
 	got, next := kgo.ProcessFetchPartition(opts, &resp.Topics[0].Partitions[0], kgo.DefaultDecompressor(), nil)
 	if got.Err != nil {
 		return 0, c.failed(got.Err)
@@ -251,7 +285,7 @@ func (c *cursor) fetch(ctx context.Context, linger time.Duration, each func(*kgo
 	memory := 0
 	for _, r := range got.Records {
 		memory += len(r.Key) + len(r.Value) + recordMemory
-		if err := each(r); err != nil {
+		if err := c.take(r, ahead, each); err != nil {
 			return 0, err
 		}
 	}
@@ -259,7 +293,26 @@ func (c *cursor) fetch(ctx context.Context, linger time.Duration, each func(*kgo
 		wire := int64(len(resp.Topics[0].Partitions[0].RecordBatches))
 		c.budget = int32(min(wire*fetchBytes/int64(memory)+1, 2*int64(c.budget), fetchBytes))
 	}
-	return got.LastStableOffset, nil
+	if c.wanted == nil {
+		return got.LastStableOffset, nil
+	}
+	c.blocked = got.LastStableOffset <= c.offset && c.offset < got.HighWatermark
+	return got.HighWatermark, nil
+}
+
+// take passes on a record that is wanted. ahead says that it may not be committed.
+func (c *cursor) take(r *kgo.Record, ahead bool, each func(*kgo.Record) error) error {
+	switch {
+	case r.Attrs.IsControl():
+		c.undecided.decide(r)
+	case c.wanted != nil && !c.wanted(r):
+		return nil
+	case ahead:
+		c.undecided.add(r)
+	default:
+		return each(r)
+	}
+	return c.undecided.release(each)
 }
 
 func (c *cursor) failed(err error) error { return failed(err, "read topic %s", c.topic) }

@@ -6,36 +6,28 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
-
-	"github.com/pgsource/pgsource/config"
 )
 
 // markerWait is ample for the markers of a commit that was just acknowledged.
 const markerWait = time.Second
 
-// Tail reads a topic from its start, a piece at a time. After an error, close it and
-// open another.
-type Tail struct {
-	cl      *kgo.Client
-	cursors []*cursor
-}
+// Tail reads a topic from its start, a piece at a time. After an error, open another.
+type Tail struct{ cursors []*cursor }
 
-// OpenTail returns a tail at the start of the topic, or ErrNoTopic.
-func OpenTail(ctx context.Context, cfg config.Kafka, topic string) (*Tail, error) {
-	cl, err := Connect(cfg)
-	if err != nil {
-		return nil, err
-	}
+// OpenTail returns a tail of the records that are wanted, or ErrNoTopic.
+func OpenTail(ctx context.Context, cl *kgo.Client, topic string, wanted Filter) (*Tail, error) {
 	cursors, err := open(ctx, cl, topic, nil)
 	if err != nil {
-		cl.Close()
 		return nil, err
 	}
-	return &Tail{cl, cursors}, nil
+	for _, c := range cursors {
+		c.wanted = wanted
+	}
+	return &Tail{cursors}, nil
 }
 
 // Read passes on the records committed since the last call. It waits for the
-// transactions that are open at the time to end.
+// open transactions that have written any of them.
 func (t *Tail) Read(ctx context.Context, each func(*kgo.Record) error) (err error) {
 	for _, c := range t.cursors {
 		if c.end, err = c.list(ctx, logEnd); err != nil {
@@ -55,7 +47,7 @@ func (t *Tail) Read(ctx context.Context, each func(*kgo.Record) error) (err erro
 func (t *Tail) Next() map[int32]int64 {
 	next := make(map[int32]int64, len(t.cursors))
 	for _, c := range t.cursors {
-		next[c.partition] = c.offset
+		next[c.partition] = c.reached()
 	}
 	return next
 }
@@ -66,13 +58,10 @@ func (t *Tail) Poll(ctx context.Context, each func(*kgo.Record) error) error {
 		if err := c.readToEnd(ctx, markerWait, each); err != nil {
 			return err
 		}
-		c.end = c.offset // wait only once for the same transaction
+		c.end = c.reached() // wait only once for the same transaction
 		if err := c.catchUp(ctx, each); err != nil {
 			return err
 		}
 	}
 	return nil
 }
-
-// Close releases the connections.
-func (t *Tail) Close() { t.cl.Close() }

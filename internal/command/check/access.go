@@ -21,8 +21,9 @@ var (
 	usedFunctions = []string{
 		"pg_current_snapshot", "pg_current_wal_flush_lsn", "pg_current_wal_insert_lsn", "pg_logical_emit_message", "pg_lock_status",
 		"pg_blocking_pids", "pg_postmaster_start_time", "pg_relation_size", "pg_table_size", "pg_terminate_backend", "pg_drop_replication_slot",
+		"pg_last_wal_replay_lsn", "pg_last_wal_receive_lsn",
 	}
-	standbyFunctions = []string{"pg_last_wal_replay_lsn", "pg_last_wal_receive_lsn", "pg_is_wal_replay_paused"}
+	standbyFunctions = []string{"pg_is_wal_replay_paused"}
 	standbyViews     = []string{"pg_stat_wal_receiver"}
 	usedViews        = []string{"pg_locks", "pg_replication_slots", "pg_stat_replication", "pg_stat_activity"}
 	// optional has what is lost without those that a run can do without.

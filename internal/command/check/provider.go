@@ -23,8 +23,12 @@ func (c *checker) checkRetention(s server) {
 	switch {
 	case c.Provider == provider.Neon:
 		c.warn("set an alert on the connector being down. If the slot is removed, run `pgsource recover`, which copies the tables again",
-			"Neon removes a slot that has been inactive for about 40 hours, so a connector that is stopped for that long halts with slot_lost")
+			"Neon removes a slot that has not moved for about 40 hours, so a connector that is stopped, paused or cut off from Kafka for that long halts with slot_lost")
 	case s.unboundedWAL:
 		c.warn(c.Provider.BoundWAL(), "max_slot_wal_keep_size sets no limit, so WAL can fill the server's disk while the connector is stopped")
+	}
+	if s.idleSlotTimeout != "0" {
+		c.warn("set an alert on the connector being down, or turn the limit off: "+c.Provider.Set("idle_replication_slot_timeout", "0").String(),
+			"idle_replication_slot_timeout is %s, so a connector that is stopped for longer halts with slot_lost", s.idleSlotTimeout)
 	}
 }

@@ -24,6 +24,8 @@ type server struct {
 	senders, maxSenders   int
 	unboundedWAL          bool
 	proxied, standby      bool
+	// idleSlotTimeout is "0" for none.
+	idleSlotTimeout string
 }
 
 // On Amazon RDS, a role replicates by membership of rds_replication.
@@ -33,7 +35,8 @@ const serverSQL = `
 		has_database_privilege(current_database(), 'CREATE'), rolinherit, current_setting('wal_level') = 'logical',
 		(SELECT count(*) FROM pg_replication_slots), current_setting('max_replication_slots')::int,
 		(SELECT count(*) FROM pg_stat_replication), current_setting('max_wal_senders')::int,
-		current_setting('max_slot_wal_keep_size') = '-1', pg_is_in_recovery()
+		current_setting('max_slot_wal_keep_size') = '-1', pg_is_in_recovery(),
+		coalesce(current_setting('idle_replication_slot_timeout', true), '0')
 	FROM pg_roles WHERE rolname = current_user`
 
 func (c *checker) checkSource(ctx context.Context) {
@@ -46,7 +49,7 @@ func (c *checker) checkSource(ctx context.Context) {
 	c.checkAccess(ctx, conn)
 	s := server{proxied: postgres.Proxied(conn)}
 	err = conn.QueryRow(ctx, serverSQL).Scan(&s.role, &s.database, &s.major, &s.replicates, &s.mayCreate, &s.inherits, &s.logical,
-		&s.slots, &s.maxSlots, &s.senders, &s.maxSenders, &s.unboundedWAL, &s.standby)
+		&s.slots, &s.maxSlots, &s.senders, &s.maxSenders, &s.unboundedWAL, &s.standby, &s.idleSlotTimeout)
 	if err != nil {
 		c.passes(fmt.Errorf("read server settings: %w", err))
 		return
@@ -126,7 +129,7 @@ func (c *checker) checkSlot(ctx context.Context, conn *pgx.Conn, s server) {
 		c.warn("if you meant to take over an existing slot, set postgres.slot to its name",
 			"there is no slot %q and the backfill is turned off, so the topics will hold only changes made after the first run starts", c.connector.Postgres.Slot)
 	}
-	found.Flushed, found.Slot = flushed, slot
+	found.Flushed, found.Slot, found.Provider = flushed, slot, c.Provider
 	c.fail(position.ResumeProblem(found, c.connector.Postgres))
 }
 

@@ -27,6 +27,8 @@ type Key struct{ ID, Secret, Session string }
 type Account struct {
 	// RefuseReplication is rds.iam_auth_for_replication = 0.
 	RefuseReplication atomic.Bool
+	// LoginsPerSecond, unless it is 0, limits the logins to MSK. Throttled counts those over the limit.
+	LoginsPerSecond, Throttled atomic.Int32
 
 	tb     testing.TB
 	region string
@@ -35,6 +37,8 @@ type Account struct {
 	mu     sync.Mutex
 	key    Key
 	logins []string
+	// recent has the times of the last second's logins to MSK.
+	recent []time.Time
 }
 
 // New returns an account whose gates show a certificate, given with its key as PEM text.

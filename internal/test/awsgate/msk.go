@@ -9,7 +9,9 @@ import (
 	"net"
 	"net/netip"
 	"net/url"
+	"slices"
 	"strings"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -66,11 +68,26 @@ func (a *Account) answerSASL(key kmsg.Key, frame []byte) (answer []byte, admitte
 		}
 	case *kmsg.SASLAuthenticateResponse:
 		response.SASLAuthBytes = []byte(`{"version":"2020_10_22"}`)
-		if admitted = a.takesPayload(request.(*kmsg.SASLAuthenticateRequest).SASLAuthBytes); !admitted {
+		if a.throttles() {
+			response.ErrorCode, response.ErrorMessage = kerr.SaslAuthenticationFailed.Code, new("[id]: Too many connects")
+		} else if admitted = a.takesPayload(request.(*kmsg.SASLAuthenticateRequest).SASLAuthBytes); !admitted {
 			response.ErrorCode, response.ErrorMessage = kerr.SaslAuthenticationFailed.Code, new("Access denied")
 		}
 	}
 	return response.AppendTo(answer), admitted
+}
+
+// throttles counts a login, unless it is over the limit.
+func (a *Account) throttles() bool {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.recent = slices.DeleteFunc(a.recent, func(at time.Time) bool { return time.Since(at) > time.Second })
+	if limit := int(a.LoginsPerSecond.Load()); limit > 0 && len(a.recent) >= limit {
+		a.Throttled.Add(1)
+		return true
+	}
+	a.recent = append(a.recent, time.Now())
+	return false
 }
 
 // takesPayload checks a presigned query whose names are in lower case, in a JSON object.
