@@ -37,14 +37,25 @@ func FindUnconfigured(ctx context.Context, cl *kgo.Client, names []string) (map[
 		return nil, err
 	}
 	for name, u := range found {
-		extent, err := Measure(ctx, cl, name)
-		if err != nil {
+		if u.Written, err = written(ctx, cl, name); err != nil {
 			return nil, err
 		}
-		u.Written = extent != Extent{}
 		found[name] = u
 	}
 	return found, nil
+}
+
+// written does not count the marker of a transaction that was open when the topic was replaced.
+func written(ctx context.Context, cl *kgo.Client, topic string) (bool, error) {
+	extent, err := Measure(ctx, cl, topic)
+	if err != nil || extent.Dropped > 0 || extent.Kept == 0 {
+		return extent.Dropped > 0, err
+	}
+	found, err := Recent(ctx, cl, topic, extent.Kept, func(*kgo.Record) bool { return true })
+	if fault.Is(err, fault.AccessDenied) {
+		return true, nil
+	}
+	return found, err
 }
 
 // Outlook is what Configure would do.
@@ -53,12 +64,18 @@ type Outlook struct {
 	Topic      Topic
 	Settings   []string
 	Shortfalls []Shortfall
+	// Replicas is what the topic has and keeps. A new topic would get WantedReplicas.
+	Replicas, WantedReplicas int
 }
 
 // CanConfigure is a dry run of Configure.
 func (u Unconfigured) CanConfigure(ctx context.Context, cfg config.Kafka, cl *kgo.Client, spec TopicSpec) (Outlook, error) {
 	settings, shortfalls, err := u.negotiate(ctx, cfg, cl, spec)
-	return Outlook{u.given(settings), assignments(settings), shortfalls}, err
+	wanted := int(spec.ReplicationFactor)
+	if wanted < 0 {
+		wanted = min(safeReplicas, len(cl.DiscoveredBrokers()))
+	}
+	return Outlook{u.given(settings), assignments(settings), shortfalls, u.replicas, wanted}, err
 }
 
 // given returns the topic as it is with settings on top of the defaults.

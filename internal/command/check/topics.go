@@ -96,6 +96,13 @@ func (c *checker) checkConfigure(ctx context.Context, topic kafka.Unconfigured, 
 		})
 		c.noteShortfalls([]string{spec.Name}, outlook.Shortfalls)
 	}
+	if outlook.Replicas < outlook.WantedReplicas {
+		cause := fmt.Sprintf("is empty and has a replication factor of %d, where pgsource would choose %d", outlook.Replicas, outlook.WantedReplicas)
+		c.Warnings = append(c.Warnings, Finding{
+			Detail: fmt.Sprintf("topic %s %s", spec.Name, cause), cause: cause, topic: spec.Name,
+			Remedy: "stop the topic's consumers and delete it, so that pgsource creates it",
+		})
+	}
 	return outlook.Topic
 }
 

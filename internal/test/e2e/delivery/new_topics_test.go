@@ -78,6 +78,10 @@ func TestATopicWithOnlyTheBrokersDefaults(t *testing.T) {
 	for _, table := range []string{"blank", "events"} {
 		e.CreateUnconfiguredTopic(e.Topic(table))
 	}
+	aborter := e.Client(kgo.TransactionalID(e.Name))
+	e.Must(aborter.BeginTransaction())
+	e.Must(aborter.ProduceSync(t.Context(), &kgo.Record{Topic: e.Topic("events")}).FirstErr())
+	e.Must(aborter.EndTransaction(t.Context(), kgo.TryAbort))
 	e.CreateTopic(e.Topic("chosen"), "delete")
 
 	report := e.Run(0, "check").Stdout()
@@ -152,6 +156,9 @@ func TestThreeBrokersThatKeepOneCopyByDefault(t *testing.T) {
 	chosen := harness.NewOn(t, harness.Servers{Kafka: brokers})
 	chosen.Config.Connector = `topics { replication_factor = 2 }`
 	chosen.Exec(harness.OneItem)
+	chosen.CreateUnconfiguredTopic(chosen.Topic("items"))
+	harness.Says(t, chosen.Run(0, "check").Stdout(), "replication factor of 1, where pgsource would choose 2")
+	chosen.DeleteTopics(chosen.Topic("items"))
 	chosen.Drain()
 	expectReplicas(chosen, 2, chosen.Topic("items"), chosen.OffsetsTopic())
 }
