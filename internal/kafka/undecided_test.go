@@ -15,7 +15,7 @@ func TestATailWaitsOnlyForTransactionsThatConcernIt(t *testing.T) {
 	tail, err := kafka.OpenTail(t.Context(), f.cl, f.topic, func(r *kgo.Record) bool { return string(r.Value) != "stranger" })
 	f.must(err)
 	got := ""
-	collect := func(r *kgo.Record) error {
+	collect := func(r *kgo.Record) error { //nolint:unparam // a tail takes this type
 		got += string(r.Value)
 		return nil
 	}

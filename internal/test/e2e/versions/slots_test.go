@@ -1,4 +1,4 @@
-//go:build matrix
+//go:build fetched
 
 package versions
 
