@@ -43,11 +43,12 @@ fetch: setup
 test: setup
 	$(GO_TEST) -timeout=30m -run='$(RUN)' $(E2E)/... ./...
 
-# Each package runs once. The race detector gets the chaos run and the unit tests, but not
-# the simulation, which has one goroutine.
+# Each package runs once. The race detector gets the chaos run and the unit tests, except for the
+# simulation, which has one goroutine, and the encoders, whose counts of allocations it would upset.
+RACED = $(shell go list $(E2E)/chaos) $(shell go list ./... | grep -v -e /internal/test/ -e '/internal/record$$')
 test-all: fetch
-	$(GO_TEST) -timeout=30m -race $(E2E)/chaos $$(go list ./... | grep -v /internal/test/)
-	PGSOURCE_TEST_SLOW=1 $(GO_TEST) -timeout=30m -tags=fetched $$(go list $(E2E)/... ./internal/test/... | grep -v /e2e/chaos)
+	$(GO_TEST) -timeout=30m -race $(RACED)
+	PGSOURCE_TEST_SLOW=1 $(GO_TEST) -timeout=30m -tags=fetched $(filter-out $(RACED),$(shell go list $(E2E)/... ./...))
 
 test-long: fetch
 	@scripts/install-django $(CACHE)/django
