@@ -62,10 +62,9 @@ type Connector struct {
 	// Isolate is on_error = "isolate": a row or table that cannot be delivered is left
 	// out, and the rest goes on.
 	Isolate bool
-	// RepairSchemaChanges is on_schema_change = "repair".
-	RepairSchemaChanges bool
-	// Audit is nil for no scheduled comparisons.
-	Audit *Audit
+	// ReportSchemaChanges is on_schema_change = "report".
+	ReportSchemaChanges bool
+	Audit               Audit
 	// MaskKey is the key of MaskHash.
 	MaskKey Secret
 	// Messages is nil if no logical messages are delivered.
@@ -113,10 +112,13 @@ type Backfill struct {
 
 // Audit has the running connector compare its tables with their topics.
 type Audit struct {
-	// Interval is the time between two audits of a table. Default 24 hours.
+	// Disabled is enabled = false.
+	Disabled bool
+	// Interval is the time between two audits of a table. With 0 it is a day, or as much
+	// longer as keeps audits to a twentieth of the time.
 	Interval time.Duration
-	// Repair sends what is found to differ.
-	Repair bool
+	// ReportOnly is repair = false.
+	ReportOnly bool
 	// MaxRowsPerSecond limits the reading. Default 20000.
 	MaxRowsPerSecond int
 }
@@ -154,7 +156,7 @@ const (
 // Truncate says what a TRUNCATE becomes.
 type Truncate string
 
-// The values of Truncate. The default is TruncateEmit.
+// The values of Truncate. The default is TruncateDelete.
 const (
 	TruncateEmit Truncate = "emit"
 	TruncateSkip Truncate = "skip"

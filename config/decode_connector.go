@@ -51,7 +51,7 @@ func decodeConnector(b block, taken claims) *Connector {
 		Topics:              decodeTopics(topics),
 		Records:             decodeRecords(b.child("records")),
 		Isolate:             choice(b, "on_error", "halt", "isolate") == "isolate",
-		RepairSchemaChanges: choice(b, "on_schema_change", "report", "repair") == "repair",
+		ReportSchemaChanges: choice(b, "on_schema_change", "repair", "report") == "report",
 		Audit:               decodeAudit(b.child("audit")),
 		Overrides:           map[TableName]Table{},
 		Messages:            decodeMessages(b.child("messages")),
@@ -150,19 +150,13 @@ func decodeBackfill(b block) Backfill {
 	}
 }
 
-func decodeAudit(b block) *Audit {
-	if b.absent {
-		return nil
-	}
-	audit := &Audit{
+func decodeAudit(b block) Audit {
+	return Audit{
+		Disabled:         !b.flag("enabled", true),
 		Interval:         time.Duration(b.number("interval_seconds", 0, 1, 366*24*3600)) * time.Second,
-		Repair:           b.flag("repair", false),
+		ReportOnly:       !b.flag("repair", true),
 		MaxRowsPerSecond: b.number("max_rows_per_second", 0, 1, 1_000_000_000),
 	}
-	if !b.flag("enabled", true) {
-		return nil
-	}
-	return audit
 }
 
 func decodeTopics(b block) Topics {

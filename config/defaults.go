@@ -27,9 +27,7 @@ func (c Connector) WithDefaults() *Connector {
 	c.Backfill.MaxPendingChunks = cmp.Or(c.Backfill.MaxPendingChunks, 4)
 	c.Backfill.Readers = cmp.Or(c.Backfill.Readers, 1)
 
-	if a := c.Audit; a != nil {
-		c.Audit = &Audit{Interval: cmp.Or(a.Interval, 24*time.Hour), Repair: a.Repair, MaxRowsPerSecond: cmp.Or(a.MaxRowsPerSecond, 20_000)}
-	}
+	c.Audit.MaxRowsPerSecond = cmp.Or(c.Audit.MaxRowsPerSecond, 20_000)
 
 	const brokerDecides = -1
 	c.Topics.Prefix = cmp.Or(c.Topics.Prefix, c.Name)
@@ -40,11 +38,10 @@ func (c Connector) WithDefaults() *Connector {
 		c.Messages = &Messages{Prefixes: m.Prefixes, Topic: cmp.Or(m.Topic, c.Topics.Prefix+".message")}
 	}
 
-	toast, truncate := ToastFill, TruncateEmit
-	if c.Records.Debezium {
-		toast, truncate = ToastPlaceholder, TruncateSkip
-	}
-	c.Records.Toast = cmp.Or(c.Records.Toast, toast)
-	c.Records.Truncate = cmp.Or(c.Records.Truncate, truncate)
+	c.Records.Toast = cmp.Or(c.Records.Toast, ToastFill)
+	c.Records.Truncate = cmp.Or(c.Records.Truncate, TruncateDelete)
 	return &c
 }
+
+// Every returns the least time between two audits of a table.
+func (a Audit) Every() time.Duration { return cmp.Or(a.Interval, 24*time.Hour) }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/pgsource/pgsource/internal/engine/output"
 	"github.com/pgsource/pgsource/internal/engine/sequencer"
 	"github.com/pgsource/pgsource/internal/engine/tables"
 	"github.com/pgsource/pgsource/internal/fault"
@@ -26,7 +27,7 @@ const (
 
 // ack says that Kafka has committed a batch.
 type ack struct {
-	batch sequencer.Batch
+	batch output.Batch
 	// limit is the most bytes that the next batches should have.
 	limit int
 }
@@ -66,10 +67,10 @@ func (p *pump) commitFailed(err error) error {
 	switch {
 	case halt == nil || halt.Topic == "" || halt.Reason == fault.KafkaUnsuitable || halt.Topic == p.kafka.OffsetsTopic:
 		return err
-	case !p.config.Isolate:
-		return tables.SuggestIsolate(halt)
 	case !tables.Isolable(p.config, halt):
 		return err
+	case !p.config.Isolate:
+		return halt.In(fault.OfTable)
 	}
 	p.memory.refused = halt
 	return errors.New(halt.Error())

@@ -15,6 +15,7 @@ import (
 	"github.com/pgsource/pgsource/config"
 	"github.com/pgsource/pgsource/internal/engine/meter"
 	"github.com/pgsource/pgsource/internal/engine/sequencer"
+	"github.com/pgsource/pgsource/internal/engine/tables"
 	"github.com/pgsource/pgsource/internal/fault"
 	"github.com/pgsource/pgsource/internal/run/wait"
 )
@@ -62,7 +63,8 @@ func (c *Connector) Run(ctx context.Context) error {
 }
 
 // Drain is Run, but also returns nil once every backfill is complete and all that was
-// committed by then is durable in Kafka.
+// committed by then is durable in Kafka. If a table or a row had to be left out, it
+// returns a *Halt that says which.
 func (c *Connector) Drain(ctx context.Context) error {
 	ctx, stop := c.reportWaits(ctx)
 	defer stop()
@@ -84,6 +86,8 @@ func (c *Connector) run(ctx context.Context, drain bool) error {
 			c.log.Info("stopped")
 			c.status.enter(Stopped, nil)
 			return nil
+		case errors.Is(err, sequencer.ErrDrained) && e.undelivered != nil:
+			return c.announce("drained, but not all is delivered: ", e.undelivered)
 		case errors.Is(err, sequencer.ErrDrained):
 			c.log.Info("drained")
 			c.status.enter(Stopped, nil)
@@ -93,7 +97,7 @@ func (c *Connector) run(ctx context.Context, drain bool) error {
 			hasWorked = true
 			continue
 		case halt != nil && (halt.Reason != fault.AccessDenied || !hasWorked):
-			return c.halt(ctx, e, halt)
+			return c.halt(ctx, e, tables.Remedied(c.kafka, c.config, halt))
 		case halt != nil: // credentials that once worked may be in the middle of a rotation
 			c.log.Error("access denied; retrying", "error", halt.Detail, "remedy", halt.Remedy)
 		default:

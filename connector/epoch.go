@@ -35,6 +35,8 @@ type epoch struct {
 
 	// How far the epoch came.
 	streamed, committed bool
+	// undelivered is what a drain has had to leave out, or nil.
+	undelivered *fault.Halt
 }
 
 // run starts in the order that keeps one writer: hold the slot, fence older
@@ -66,15 +68,7 @@ func (e *epoch) run(ctx context.Context) (err error) {
 	e.spawn(func() error { return e.stream.Report(ctx) })
 	e.spawn(func() error { return e.guard(ctx) })
 	e.spawn(func() error { return e.deliver(ctx, offsetsTopic) })
-	err = e.group.Wait()
-	// Those who find a record too large do not know where the brokers are.
-	if halt := fault.As(err); halt != nil && halt.Reason == fault.RecordTooLarge && halt.Topic != "" {
-		halt.Remedy = kafka.RaiseLimitRemedy(e.kafka, halt.Topic, halt.Bytes)
-		if halt.Topic != e.kafka.OffsetsTopic {
-			return tables.SuggestIsolate(halt)
-		}
-	}
-	return err
+	return e.group.Wait()
 }
 
 // spawn runs work until the epoch ends. Its failure ends the epoch.
@@ -144,7 +138,7 @@ func (e *epoch) resume(ctx context.Context, src *source.Source, state *offsets.S
 		}
 		return nil
 	}
-	state.Position = &offsets.Position{Source: server.Source, Publication: e.config.Postgres.Publication, LSN: server.Slot.Confirmed, Token: state.Token.ID()}
+	state.Position = &offsets.Position{Source: server.Source, Publication: e.config.Postgres.Publication, LSN: server.Slot.Confirmed}
 	if e.prepared {
 		return nil
 	}

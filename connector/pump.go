@@ -5,6 +5,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/pgsource/pgsource/internal/engine/ask"
+	"github.com/pgsource/pgsource/internal/engine/output"
 	"github.com/pgsource/pgsource/internal/engine/sequencer"
 	"github.com/pgsource/pgsource/internal/fault"
 	"github.com/pgsource/pgsource/internal/run/source"
@@ -18,10 +20,10 @@ import (
 type pump struct {
 	*epoch
 	received chan received
-	polls    chan *sequencer.Poll
+	polls    chan *ask.Poll
 	answers  chan answer
 	requests chan offsets.Request
-	batches  chan sequencer.Batch
+	batches  chan output.Batch
 	acks     chan ack
 
 	source  *source.Source
@@ -32,14 +34,14 @@ type pump struct {
 
 // answer is a question that has its answer, or the failure of a poll by timer.
 type answer struct {
-	question sequencer.Question
+	question ask.Question
 	err      error
 }
 
 func newPump(e *epoch) *pump {
 	return &pump{
-		epoch: e, received: make(chan received, 1), polls: make(chan *sequencer.Poll), answers: make(chan answer),
-		requests: make(chan offsets.Request), batches: make(chan sequencer.Batch, 1), acks: make(chan ack, 1),
+		epoch: e, received: make(chan received, 1), polls: make(chan *ask.Poll), answers: make(chan answer),
+		requests: make(chan offsets.Request), batches: make(chan output.Batch, 1), acks: make(chan ack, 1),
 	}
 }
 
@@ -62,7 +64,7 @@ func (p *pump) start(ctx context.Context, src *source.Source, state *offsets.Sta
 		jobs.close()
 	}()
 	p.help(helping, func() error {
-		return src.Watch(helping, func(poll *sequencer.Poll) { _ = send(helping, p.polls, poll) })
+		return src.Watch(helping, func(poll *ask.Poll) { _ = send(helping, p.polls, poll) })
 	})
 	seq := sequencer.New(sequencer.Options{
 		Reconnected: p.memory.ran, Refused: p.memory.refused,
@@ -105,7 +107,9 @@ func (p *pump) run(ctx context.Context, jobs *jobs, seq *sequencer.Sequencer) er
 		p.streamed = seq.Started()
 		p.stream.Confirm(seq.Durable())
 		p.durable.set(seq.Durable())
-		if busy.End(); seq.Err() != nil && !committing {
+		busy.End()
+		if seq.Err() != nil && !committing {
+			p.undelivered = seq.Undelivered()
 			return seq.Err()
 		}
 		for _, q := range seq.Questions() {
@@ -140,8 +144,8 @@ func (p *pump) run(ctx context.Context, jobs *jobs, seq *sequencer.Sequencer) er
 			seq.Deliver(chunk)
 		case r := <-jobs.stopped:
 			jobs.readingEnded(ctx, seq, r)
-		case err := <-jobs.checking.done:
-			jobs.checkingEnded(ctx, seq, err)
+		case news := <-jobs.comparisons.news:
+			news(seq)
 		case <-ctx.Done():
 			return ctx.Err()
 		}

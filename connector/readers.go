@@ -2,29 +2,32 @@ package connector
 
 import (
 	"context"
+	"errors"
 
-	"github.com/pgsource/pgsource/internal/compare"
+	"github.com/pgsource/pgsource/internal/engine/schedule"
 	"github.com/pgsource/pgsource/internal/engine/sequencer"
 	"github.com/pgsource/pgsource/internal/fault"
+	"github.com/pgsource/pgsource/internal/postgres/catalog"
+	"github.com/pgsource/pgsource/internal/run/wait"
 	"github.com/pgsource/pgsource/snapshot"
 )
 
-// reader is one of the backfill's connections, and the goroutine that uses it.
+// reader is one connection that reads rows, and the goroutine that uses it.
 type reader struct {
-	worker[sequencer.Job]
+	worker
 	jobs   *jobs
 	number int
 	rows   *snapshot.Reader
 	// idle has a value while nobody calls rows.
 	idle chan struct{}
-	// gate has room for the leave to read one chunk. granted is set from when that is
+	// gate holds one permit to read a chunk. granted is set from when that is
 	// given until the chunk has come.
 	gate    chan struct{}
 	granted bool
 }
 
 func (j *jobs) makeReaders() {
-	gates := make([]chan struct{}, j.config.Backfill.Readers)
+	gates := make([]chan struct{}, j.config.Backfill.Readers+1)
 	for i := range gates {
 		gates[i] = make(chan struct{}, 1)
 	}
@@ -42,27 +45,27 @@ func (r *reader) openGate(seq *sequencer.Sequencer) {
 		r.granted = true
 		select {
 		case r.gate <- struct{}{}:
-		default: // the last chunk needed no leave
+		default: // the last chunk needed no permit
 		}
 	}
 }
 
-func (r *reader) run(ctx context.Context, job *sequencer.Job) error {
-	j := r.jobs
-	if job.Table == nil { // the backfill is complete
-		for _, other := range j.readers {
+func (r *reader) run(ctx context.Context, task *schedule.Task) error {
+	j, last := r.jobs, len(r.jobs.readers)-1
+	if task.Origin == "" { // the backfill is complete
+		for _, other := range j.readers[:last] {
 			if err := other.use(ctx, func() error { other.rows.Close(); return nil }); err != nil {
 				return err
 			}
 		}
 	}
 	return r.use(ctx, func() error {
-		if job.Repair {
-			o := j.comparing()
-			o.Strict = o.Strict || j.config.Isolate // a lock may have left placeholders
-			return compare.Repair(ctx, o, job.Plan, job.Job, r.rows)
+		if r.number == last { // it has work only now and then
+			defer r.rows.Close()
 		}
-		return r.rows.Run(ctx, job.Job)
+		paced := task.Task
+		paced.Pace = j.paceOf(task.Origin)
+		return r.rows.Run(ctx, paced)
 	})
 }
 
@@ -79,7 +82,7 @@ func (r *reader) use(ctx context.Context, work func() error) error {
 // delivered notes that a reader is getting on.
 func (j *jobs) delivered(chunk *snapshot.Chunk) {
 	for _, r := range j.readers {
-		if r.job != nil && r.job.Generation == chunk.Generation && chunk.Kind != snapshot.Horizon && chunk.Kind != snapshot.Start {
+		if r.task != nil && r.task.Generation == chunk.Generation && chunk.Kind != snapshot.Horizon && chunk.Kind != snapshot.Start {
 			r.granted = false
 			r.recovered()
 		}
@@ -92,10 +95,28 @@ func (j *jobs) readingEnded(ctx context.Context, seq *sequencer.Sequencer, r *re
 	default:
 	}
 	r.granted = false
-	if err, job := <-r.done, r.ended(); err != nil && job == seq.Job(r.number) {
-		if fault.As(err) == nil {
-			j.explain(ctx, &r.retries, "backfill", job.Table, err)
-		}
-		seq.JobFailed(job, err)
+	err, task := <-r.done, r.ended()
+	if err == nil || task != seq.Task(r.number) {
+		return
 	}
+	if fault.As(err) == nil && task.Table != nil {
+		j.explain(ctx, &r.retries, task.Table, err)
+	}
+	seq.TaskFailed(task, err)
+}
+
+// explain says why a read will be begun again.
+func (j *jobs) explain(ctx context.Context, r *retries, t *catalog.Table, err error) {
+	waiting := r.failed(ctx, t.Name.String())
+	waiting.Explain(wait.Backfill, "the backfill to be tried again, after this error: "+err.Error())
+	switch {
+	case errors.Is(err, snapshot.ErrBusy):
+		j.helpers.Go(func() { j.source.ExplainLock(ctx, waiting, t, "a lock that keeps the backfill from reading the table") })
+	case errors.Is(err, snapshot.ErrStale):
+		j.source.PollSoon()
+	default:
+		j.log.Warn("backfill failed and will be tried again; the stream goes on", "table", t.Name, "error", err.Error())
+		return
+	}
+	j.log.Info("backfill was interrupted and will read again", "table", t.Name, "cause", err.Error())
 }

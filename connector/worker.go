@@ -5,39 +5,40 @@ import (
 	"sync"
 	"time"
 
+	"github.com/pgsource/pgsource/internal/engine/schedule"
 	"github.com/pgsource/pgsource/internal/fault"
 	"github.com/pgsource/pgsource/internal/run/wait"
 )
 
-// A job that has failed is begun again after a pause. The first one gives a migration
+// A task that has failed is begun again after a pause. The first one gives a migration
 // time to take its lock, or a poll time to see it.
 const (
 	firstRetry = 500 * time.Millisecond
 	maxRetry   = 5 * time.Second
 )
 
-// worker keeps a goroutine on the one job of its kind that is wanted.
-type worker[J any] struct {
-	// job is the last one started. cancel is nil once it has ended.
-	job    *J
+// worker keeps a goroutine on the task that a reader should be doing.
+type worker struct {
+	// task is the last one started. cancel is nil once it has ended.
+	task   *schedule.Task
 	cancel context.CancelFunc
 	done   chan error
-	// announce, if set, is called on the job's goroutine once done has its result.
+	// announce, if set, is called on the task's goroutine once done has its result.
 	announce func()
 	retries
 }
 
-// steer cancels a job that is no longer wanted, and starts the wanted one after it.
-func (w *worker[J]) steer(ctx context.Context, group *sync.WaitGroup, wanted *J, run func(context.Context, *J) error) {
+// steer cancels a task that is no longer wanted, and starts the wanted one after it.
+func (w *worker) steer(ctx context.Context, group *sync.WaitGroup, wanted *schedule.Task, run func(context.Context, *schedule.Task) error) {
 	if wanted == nil {
 		w.recovered()
 	}
 	switch {
-	case wanted == w.job:
+	case wanted == w.task:
 	case w.cancel != nil:
 		w.cancel()
 	case wanted != nil:
-		w.job = wanted
+		w.task = wanted
 		ctx, w.cancel = context.WithCancel(ctx)
 		pause := w.pause
 		group.Go(func() {
@@ -53,11 +54,11 @@ func (w *worker[J]) steer(ctx context.Context, group *sync.WaitGroup, wanted *J,
 	}
 }
 
-// ended returns the job whose result has come from done.
-func (w *worker[J]) ended() *J {
+// ended returns the task whose result has come from done.
+func (w *worker) ended() *schedule.Task {
 	w.cancel()
 	w.cancel = nil
-	return w.job
+	return w.task
 }
 
 // retries is a series of failures, which is one wait.

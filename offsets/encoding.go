@@ -11,23 +11,17 @@ import (
 	"github.com/pgsource/pgsource/internal/fault"
 )
 
-const (
-	formatVersion = 1
-	// extendedVersion is that of a plan or cursor which the first release would misread.
-	// It halts at one instead.
-	extendedVersion = 2
-	// MaxValueBytes limits a stored value. A plan of 20,000 tables with names of
-	// the greatest length fits.
-	MaxValueBytes = 4 << 20
-)
+// formatVersion is that of the position, the tables and the jobs. A binary that knows only
+// earlier ones halts at them. The other records still have the first.
+const formatVersion = 3
 
 // kind names a record in its key and in its value.
 type kind string
 
 const (
 	kindPosition kind = "position"
-	kindPlan     kind = "plan"
-	kindCursor   kind = "cursor"
+	kindJob      kind = "job"
+	kindTopic    kind = "topic"
 	kindTable    kind = "table"
 	kindControl  kind = "control"
 	kindActivity kind = "activity"
@@ -43,27 +37,30 @@ type envelope[T any] struct {
 	Data    *T   `json:"data"`
 }
 
-// versionOf returns the lowest version that can say a value.
-func versionOf[T any](data *T) int {
-	if value, ok := any(data).(interface{ extended() bool }); ok && value.extended() {
-		return extendedVersion
+func (k kind) version() int {
+	if k == kindPosition || k == kindTable || k == kindJob || k == kindTopic {
+		return formatVersion
 	}
-	return formatVersion
+	return 1
 }
 
 func encode[T any](k kind, data T) []byte {
-	value, err := json.Marshal(envelope[T]{k, versionOf(&data), &data})
+	value, err := json.Marshal(envelope[T]{k, k.version(), &data})
 	if err != nil {
 		panic("offsets: a stored type cannot be encoded")
 	}
 	return value
 }
 
-// decode discards the cause of a failure, which could quote the value.
 func decode[T any](k kind, value []byte, into *T) bool {
+	return decodeVersion(k, k.version(), value, into)
+}
+
+// decodeVersion takes a value of any size, so that whatever Kafka has stored can be read
+// back. It discards the cause of a failure, which could quote the value.
+func decodeVersion[T any](k kind, version int, value []byte, into *T) bool {
 	var e envelope[T]
-	if len(value) > MaxValueBytes || !utf8.Valid(value) || json.Unmarshal(value, &e) != nil ||
-		e.Kind != k || e.Data == nil || e.Version != versionOf(e.Data) {
+	if !utf8.Valid(value) || json.Unmarshal(value, &e) != nil || e.Kind != k || e.Data == nil || e.Version != version {
 		return false
 	}
 	*into = *e.Data

@@ -6,11 +6,13 @@ import (
 	"encoding/binary"
 	"encoding/hex"
 	"fmt"
+	"strconv"
 	"strings"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/pgsource/pgsource/config"
+	"github.com/pgsource/pgsource/internal/engine/job"
 	"github.com/pgsource/pgsource/internal/fault"
 )
 
@@ -36,12 +38,18 @@ func NewStore(kafka config.Kafka, connector string) (*Store, error) {
 // Position returns the record that stores p.
 func (s *Store) Position(p Position) *kgo.Record { return put(s, kindPosition, "", p) }
 
-// Plan returns the record that stores the part of t which never changes.
-func (s *Store) Plan(t Token) *kgo.Record { return put(s, kindPlan, "", t.plan) }
+// Job returns the record that stores a job of a token, or that removes one which has left it.
+func (s *Store) Job(t *job.Token, j *job.Job) *kgo.Record {
+	if !t.Has(j) {
+		return s.record(s.key(kindJob, jobName(j)), nil)
+	}
+	return put(s, kindJob, jobName(j), *j)
+}
 
-// Cursor returns the record that stores the rest of t. Its size does not depend
-// on the number of tables.
-func (s *Store) Cursor(t Token) *kgo.Record { return put(s, kindCursor, "", t.cursor) }
+func jobName(j *job.Job) string { return strconv.FormatUint(uint64(j.ID), 10) }
+
+// DataTopic returns the record that stores t.
+func (s *Store) DataTopic(t DataTopic) *kgo.Record { return put(s, kindTopic, t.Name, t) }
 
 // Table returns the record that stores t.
 func (s *Store) Table(t Table) *kgo.Record { return put(s, kindTable, t.Name.String(), t) }
@@ -80,7 +88,7 @@ func put[T any](s *Store, k kind, name string, data T) *kgo.Record {
 }
 
 func (s *Store) key(k kind, name string) string {
-	if k == kindTable || k == kindRequest || k == kindStreamed {
+	if k == kindTable || k == kindJob || k == kindTopic || k == kindRequest || k == kindStreamed {
 		return s.prefix + string(k) + "/" + name
 	}
 	return s.prefix + string(k)

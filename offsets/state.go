@@ -8,6 +8,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/pgsource/pgsource/config"
+	"github.com/pgsource/pgsource/internal/engine/health"
+	"github.com/pgsource/pgsource/internal/engine/job"
 	"github.com/pgsource/pgsource/internal/fault"
 )
 
@@ -15,8 +17,9 @@ import (
 type State struct {
 	// Position is nil before the first run.
 	Position *Position
-	Token    Token
+	Token    *job.Token
 	Tables   map[config.TableName]Table
+	Topics   map[string]DataTopic
 	Control  Control
 	Activity Activity
 	// Streamed has, in numbered pages, a hash of each row that was streamed from an outbox
@@ -31,6 +34,11 @@ type State struct {
 	// from them.
 	Invalid *fault.Halt
 
+	// Rewrites are records to commit before any other. They change nothing that is said here.
+	Rewrites []*kgo.Record
+
+	// jobs are those that Token is made of.
+	jobs []job.Job
 	// resumed says that a Resume request came after Halt.
 	resumed bool
 	keys    map[string]struct{}
@@ -84,31 +92,32 @@ func (l *Ledger) Add(r *kgo.Record) {
 
 // State decodes the records.
 func (l *Ledger) State() *State {
-	state := &State{Tables: map[config.TableName]Table{}, keys: map[string]struct{}{}, blank: len(l.lasting) == 0}
-	var plan, cursor []byte
-	hasToken := false
+	state := &State{
+		Tables: map[config.TableName]Table{}, Topics: map[string]DataTopic{},
+		keys: map[string]struct{}{}, blank: len(l.lasting) == 0,
+	}
+	var earlier earlierFormats
 	for _, e := range slices.SortedFunc(maps.Values(l.latest), func(a, b ledgerEntry) int { return cmp.Compare(a.order, b.order) }) {
 		state.keys[string(e.record.Key)] = struct{}{}
 		k, name, value := l.store.open(e.record)
-		switch k {
-		case kindPlan:
-			plan, hasToken = value, true
-		case kindCursor:
-			cursor, hasToken = value, true
+		switch {
+		case state.set(k, name, value), earlier.take(state, k, name, value):
+		case k == kindJob:
+			state.Invalid = ProgressInvalid()
 		default:
-			if !state.set(k, name, value) {
-				state.Invalid = fault.New(fault.OffsetsInvalid, "the stored %s is damaged, wrongly signed or of a later version", k).
-					Fix("%s", ProgressInvalid().Remedy)
-			}
+			state.Invalid = fault.New(fault.OffsetsInvalid, "the stored %s is damaged, wrongly signed or of a later version", k).
+				Fix("%s", ProgressInvalid().Remedy)
 		}
 	}
-	if hasToken || state.Position != nil && state.Position.Token != 0 {
-		token, err := DecodeToken(plan, cursor)
-		if err != nil || state.Position != nil && state.Position.Token != token.ID() {
+	var head job.Head
+	if state.Position != nil {
+		head = state.Position.Token
+		if state.Invalid == nil && head.Jobs != len(state.jobs) {
 			state.Invalid = ProgressInvalid()
 		}
-		state.Token = token
 	}
+	state.Token = job.NewToken(head, state.jobs)
+	earlier.convert(state, l.store)
 	state.Invalid = cmp.Or(state.lost, state.Invalid)
 	return state
 }
@@ -136,15 +145,28 @@ func (s *State) set(k kind, name string, value []byte) bool {
 		s.Position = &p
 	case kindTable:
 		var t Table
-		if !decode(k, value, &t) || t.Name.String() != name || !t.Idle && (t.Topic == "" || t.Partitions < 1) {
+		if !decode(k, value, &t) || !t.valid(name) {
 			return false
 		}
 		s.Tables[t.Name] = t
+	case kindJob:
+		var j job.Job
+		if !decode(k, value, &j) || jobName(&j) != name || !j.Valid() {
+			return false
+		}
+		s.jobs = append(s.jobs, j)
+	case kindTopic:
+		var t DataTopic
+		if !decode(k, value, &t) || t.Name != name || t.Partitions < 1 {
+			return false
+		}
+		s.Topics[name] = t
 	case kindStreamed:
 		return s.setStreamed(name, value)
 	case kindControl:
 		return decode(k, value, &s.Control)
-	case kindPlan, kindCursor: // these are decoded together
+	case kindPlan, kindCursor:
+		return false
 	case kindActivity:
 		decode(k, value, &s.Activity)
 	case kindHalt:
@@ -160,6 +182,12 @@ func (s *State) set(k kind, name string, value []byte) bool {
 		s.Requests, s.resumed = append(s.Requests, r), s.resumed || s.Halt != nil && r.Action == Resume
 	}
 	return true
+}
+
+func (t *Table) valid(name string) bool {
+	unknown := func(d health.Debt) bool { return !d.Cause.Known() }
+	return t.Name.String() == name && (t.Idle() || t.Topic != "" && t.Partitions > 0) && !slices.ContainsFunc(t.Debts, unknown) &&
+		(t.Flow.Stage == health.Blocked) == (t.Flow.Problem != nil)
 }
 
 func decodeRequest(id string, value []byte) (r Request) {

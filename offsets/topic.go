@@ -30,7 +30,7 @@ func TopicSpec(cfg config.Kafka, connectors ...*config.Connector) kafka.TopicSpe
 		Config: map[string]string{"cleanup.policy": "compact"},
 		Wishes: []kafka.Wish{
 			{
-				Name: "max.message.bytes", Values: []int64{2 * MaxValueBytes, MaxValueBytes, MaxValueBytes / 2},
+				Name: "max.message.bytes", Values: []int64{8 << 20, 4 << 20, 2 << 20},
 				Without: "the progress of very many tables may not fit",
 			},
 			{Name: "segment.bytes", Values: []int64{16 << 20, 50 << 20}, Ceiling: true, Without: slower},

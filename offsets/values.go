@@ -4,7 +4,9 @@ import (
 	"time"
 
 	"github.com/pgsource/pgsource/config"
+	"github.com/pgsource/pgsource/internal/engine/health"
 	"github.com/pgsource/pgsource/internal/engine/history"
+	"github.com/pgsource/pgsource/internal/engine/job"
 	"github.com/pgsource/pgsource/internal/fault"
 	"github.com/pgsource/pgsource/wal"
 )
@@ -32,8 +34,8 @@ type Position struct {
 	// Seen is the highest position at which a delivered TOAST value was read. It
 	// can lie above LSN.
 	Seen wal.LSN `json:"seen,omitempty"`
-	// Token is the ID of the token that belongs with this position, or 0.
-	Token uint64 `json:"token,omitempty"`
+	// Token belongs with the jobs that are stored with this position.
+	Token job.Head `json:"progress,omitzero"`
 }
 
 // Commit identifies a transaction by its commit record.
@@ -59,19 +61,22 @@ type Table struct {
 	// History is what the catalog alone cannot tell of the table.
 	History history.Table `json:"history,omitzero"`
 
-	// Idle says that the table's changes are not delivered: it has left, or has a Problem.
-	Idle    bool        `json:"idle,omitempty"`
-	Problem *fault.Halt `json:"problem,omitempty"`
-	// Left says why an Idle table without a Problem has left, such as "it was renamed to public.b".
-	Left string `json:"left,omitempty"`
-	// NeedsBackfill says why the topic no longer equals the table.
-	NeedsBackfill string `json:"needs_backfill,omitempty"`
-	// Check says why the topic may no longer equal the table. It is set until the
-	// connector has compared the two, which clears or sets NeedsBackfill.
-	Check string `json:"check,omitempty"`
-	// Copied says that a backfill has finished, which read Rows.
-	Copied bool  `json:"copied,omitempty"`
-	Rows   int64 `json:"rows,omitempty"`
+	// Warnings are problems that do not keep the table from being delivered.
+	Warnings []*fault.Halt `json:"warnings,omitempty"`
+
+	health.State `json:"state,omitzero"`
+}
+
+// DataTopic is a topic that the connector writes to.
+type DataTopic struct {
+	Name string `json:"name"`
+	ID   string `json:"id,omitempty"`
+	// Partitions is how many it had when the connector first wrote to it. Those that were added
+	// since are Unused, so that no key moves.
+	Partitions int32 `json:"partitions"`
+	Unused     int32 `json:"unused,omitempty"`
+	// Expires says that its retention deletes records.
+	Expires bool `json:"expires,omitempty"`
 }
 
 // Fingerprint holds enough of a table's catalog entries to notice DDL that
@@ -95,8 +100,7 @@ type Fingerprint struct {
 	Partitioned bool `json:"partitioned,omitempty"`
 	// Partial says that some old rows hold the replica identity's columns alone.
 	Partial bool `json:"partial,omitempty"`
-	// Truncated says that a streamed TRUNCATE explains the next change of Files. Only
-	// the first release sets it.
+	// Truncated says that a TRUNCATE, of which no more is known, explains the next change of Files.
 	Truncated bool `json:"truncated,omitempty"`
 }
 
@@ -123,10 +127,9 @@ type Action string
 const (
 	// Backfill copies the tables again.
 	Backfill Action = "backfill"
-	// BackfillWhere copies only the rows that meet Request.Where. It is an action of its
-	// own, so that a version without conditions ignores it.
+	// BackfillWhere copies only the rows that meet Request.Where.
 	BackfillWhere Action = "backfill_where"
-	// Prune is Backfill and then Repair, which removes the keys that have vanished.
+	// Prune is Backfill, and then deletes the keys that have vanished.
 	Prune Action = "prune"
 	// Repair sends what differs between the tables and their topics.
 	Repair Action = "repair"
@@ -146,6 +149,6 @@ type Request struct {
 	// Action is empty for a request that cannot be read, which is only removed.
 	Action Action             `json:"action"`
 	Tables []config.TableName `json:"tables,omitempty"`
-	// Where has the conditions of a BackfillWhere, as Entry.Where does.
+	// Where has the conditions of a BackfillWhere, as job.Work.Where does.
 	Where string `json:"where,omitempty"`
 }

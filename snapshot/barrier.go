@@ -30,24 +30,24 @@ const reportAfter = 300 * time.Millisecond
 
 // awaitWriters is the barrier of a primary. It waits until each transaction that now
 // holds a write lock on the table has ended.
-func (r *Reader) awaitWriters(ctx context.Context, conn *pgx.Conn, job Job) error {
+func (r *Reader) awaitWriters(ctx context.Context, conn *pgx.Conn, task Task) error {
 	var text string
 	var writers []string
 	var who, reported string
-	waiting := wait.Begin(ctx, wait.Wait{For: wait.Transaction, Table: job.Table.Name.String(), Detail: "open transactions that have written to the table"})
+	waiting := wait.Begin(ctx, wait.Wait{For: wait.Transaction, Table: task.Table.Name.String(), Detail: "open transactions that have written to the table"})
 	defer waiting.End()
 	for began, pause := time.Now(), time.Millisecond; ; pause = min(2*pause, 250*time.Millisecond) {
-		if err := conn.QueryRow(ctx, writersSQL, job.Table.OID, writers).Scan(&text, &writers, &who); err != nil {
-			return fmt.Errorf("list the writers of %s: %w", job.Table.Name, err)
+		if err := conn.QueryRow(ctx, writersSQL, task.Table.OID, writers).Scan(&text, &writers, &who); err != nil {
+			return fmt.Errorf("list the writers of %s: %w", task.Table.Name, err)
 		}
 		if time.Since(began) < reportAfter {
 			who = ""
 		} else if who != "" && who != reported {
-			r.log.Info("backfill waits for open transactions that have written to the table", "table", job.Table.Name, "waiting_for", who)
+			r.log.Info("backfill waits for open transactions that have written to the table", "table", task.Table.Name, "waiting_for", who)
 			waiting.Explain(wait.Transaction, "open transactions that have written to the table: "+who)
 		}
 		// A fresh horizon keeps tracking small however long the wait is.
-		if err := r.deliverHorizon(ctx, job, text, who); err != nil || len(writers) == 0 {
+		if err := r.deliverHorizon(ctx, task, text, who); err != nil || len(writers) == 0 {
 			return err
 		}
 		if reported = who; !wait.Sleep(ctx, pause) {
@@ -56,10 +56,10 @@ func (r *Reader) awaitWriters(ctx context.Context, conn *pgx.Conn, job Job) erro
 	}
 }
 
-func (r *Reader) deliverHorizon(ctx context.Context, job Job, text, waitingFor string) error {
-	horizon, err := Parse(text)
+func (r *Reader) deliverHorizon(ctx context.Context, task Task, text, waitingFor string) error {
+	horizon, err := Parse(text, 0, 0)
 	if err != nil {
 		return err
 	}
-	return r.deliver(ctx, job, &Chunk{Kind: Horizon, Snapshot: horizon, WaitingFor: waitingFor})
+	return r.deliver(ctx, task, &Chunk{Kind: Horizon, Snapshot: horizon, WaitingFor: waitingFor})
 }

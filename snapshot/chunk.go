@@ -1,4 +1,4 @@
-// Package snapshot reads what is already in a table. A Reader runs one Job and
+// Package snapshot reads what is already in a table. A Reader runs one Task and
 // delivers Chunks; a Window, which does no I/O, decides which of their rows the
 // stream has overtaken; a Filler reads the TOAST values that the stream left out.
 // docs/architecture.md says why each step is there.
@@ -15,11 +15,11 @@ import (
 	"github.com/pgsource/pgsource/wal"
 )
 
-// Job is the reading of one table, or of a range of its keys, from where its token stands.
-type Job struct {
-	// Generation is new for each job. Chunks of an earlier one are dropped.
+// Task is the reading of one table, or of a range of its keys, from where its token stands.
+type Task struct {
+	// Generation is new for each task. Chunks of an earlier one are dropped.
 	Generation uint64
-	// Table is nil for the job that delivers the Completion.
+	// Table is nil for the task that delivers the Completion, and if every key of Only is a ghost.
 	Table *catalog.Table
 	// Key is nil for a table without one.
 	Key catalog.Key
@@ -32,17 +32,14 @@ type Job struct {
 	// Where has conditions that the rows must meet.
 	Where []where.Term
 	// Continues says that the reader has just read another range of the table, and that
-	// tracking has stayed on since that job's barrier.
+	// tracking has stayed on since that task's barrier.
 	Continues bool
 	// CutFor, unless it is 0, asks for no rows but for one chunk of Cuts, for that many readers.
 	CutFor int
 	// Draft, if set, is called on the reader's goroutine with each row as it arrives.
 	Draft func(packed row.Packed, readAt time.Time) record.Draft
-	// Repair asks for only what differs between the table and its topic. Whoever
-	// runs the job compares the two, and sets Only.
-	Repair     bool
-	Topic      string
-	Partitions int32
+	// Pace limits its rate. Nil is no limit.
+	Pace *Pace
 	// Only, if set, has the only keys to read.
 	Only *Selection
 	// NoBarrier is for a read whose rows go to no topic.
@@ -51,11 +48,11 @@ type Job struct {
 	Outdated int
 }
 
-// BoundOf returns the bound that goes on after a row of the job's table.
-func (j *Job) BoundOf(t row.Tuple) []string { return texts(t.Pick(j.Table.Indexes(j.Key))) }
+// BoundOf returns the bound that goes on after a row of the task's table.
+func (j *Task) BoundOf(t row.Tuple) []string { return texts(t.Pick(j.Table.Indexes(j.Key))) }
 
 // narrowing returns the conditions that spare a read some of the key's index.
-func (j *Job) narrowing() []where.Term {
+func (j *Task) narrowing() []where.Term {
 	return slices.DeleteFunc(slices.Clone(j.Where), func(term where.Term) bool { return !term.Narrows(j.Key) })
 }
 
@@ -65,7 +62,7 @@ type Kind byte
 // The kinds of chunk.
 const (
 	// Horizon has no rows, but a Snapshot no newer than that of any later chunk. The
-	// first one of a job turns tracking on, and so comes before the barrier.
+	// first one of a task turns tracking on, and so comes before the barrier.
 	Horizon Kind = iota
 	// Rows are rows in key order, or a batch of a table without a key.
 	Rows
@@ -73,7 +70,7 @@ const (
 	Start
 	// Completion is the empty last chunk of a backfill.
 	Completion
-	// Cuts has keys at which the job's range can be cut, or none if it is too small.
+	// Cuts has keys at which the task's range can be cut, or none if it is too small.
 	Cuts
 )
 
@@ -87,10 +84,10 @@ type Chunk struct {
 	High wal.LSN
 	// Time is when the rows were read.
 	Time time.Time
-	// Rows have the columns of the job's table. With on_error = "isolate", the largest
+	// Rows have the columns of the task's table. With on_error = "isolate", the largest
 	// values of a row above row.MaxBytes are TooLarge. Its key is whole.
 	Rows []row.Packed
-	// Drafts is nil, or has the result of the job's Draft for each row.
+	// Drafts is nil, or has the result of the task's Draft for each row.
 	Drafts []record.Draft
 	// Bytes is the memory that the rows and their records take.
 	Bytes int
@@ -98,9 +95,11 @@ type Chunk struct {
 	Cuts [][]string
 	// Ghosts are keys of the topic that Snapshot did not see in the table.
 	Ghosts []Ghost
+	// Suspects counts those of the task's Selection that the chunk settles. Bucket is the last one's.
+	Suspects, Bucket int
 	// Bound is the key of the last row, for the token. It is nil to leave the token's as it is.
 	Bound []string
-	// Last says that the job ends here.
+	// Last says that the task ends here.
 	Last bool
 	// WaitingFor is set on a Horizon while the barrier waits.
 	WaitingFor string

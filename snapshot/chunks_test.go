@@ -12,7 +12,7 @@ import (
 
 const mixedKey = `CREATE TABLE t (a int NOT NULL, b text NOT NULL); CREATE UNIQUE INDEX i ON t (a, b DESC); ALTER TABLE t REPLICA IDENTITY USING INDEX i;`
 
-// rows returns those of the job, without the bars between chunks.
+// rows returns those of the task, without the bars between chunks.
 func (b *bench) rows() string {
 	b.t.Helper()
 	rows, err := b.run(nil)
@@ -29,19 +29,19 @@ func TestRangesHoldEachRowOnceAndInOrder(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			b := newBench(t, sql+`INSERT INTO t SELECT n % 7, md5(n::text) FROM generate_series(1, 2000) n`)
 			b.config.Backfill.ChunkRows = 100
-			whole := b.job
+			whole := b.task
 			whole.After = []string{"3", "3"}
-			b.job = whole
+			b.task = whole
 			want := b.rows()
 
 			var cuts [][]string
-			b.job.CutFor, b.job.NoBarrier = 3, true
+			b.task.CutFor, b.task.NoBarrier = 3, true
 			b.expect("", func(chunk *Chunk) { cuts = chunk.Cuts })
 			equal(t, "enough ranges", len(cuts) >= 2, true)
 			got := ""
 			for _, r := range (keyrange.Range{After: whole.After}).Cut(cuts) {
-				b.job = whole
-				b.job.After, b.job.End = r.After, r.End
+				b.task = whole
+				b.task.After, b.task.End = r.After, r.End
 				part := b.rows()
 				equal(t, "a range is empty, or has over half of the rows", part == "" || len(part) > len(want)/2, false)
 				got += part
@@ -53,7 +53,7 @@ func TestRangesHoldEachRowOnceAndInOrder(t *testing.T) {
 
 func TestSmallTableIsNotCut(t *testing.T) {
 	b := newBench(t, fiveRows)
-	b.config.Backfill.ChunkRows, b.job.CutFor, b.job.NoBarrier = 10, 4, true
+	b.config.Backfill.ChunkRows, b.task.CutFor, b.task.NoBarrier = 10, 4, true
 	chunks := 0
 	b.expect("", func(chunk *Chunk) {
 		chunks++
@@ -65,17 +65,17 @@ func TestSmallTableIsNotCut(t *testing.T) {
 
 func TestReaderHaltsAtAnEndThatIsNoKey(t *testing.T) {
 	b := newBench(t, fiveRows)
-	b.job.End = []string{"no number"}
+	b.task.End = []string{"no number"}
 	_, err := b.run(nil)
 	equal(t, "halts for the token", fault.Is(err, fault.SnapshotProgressInvalid), true)
 }
 
-// choose sets the job's conditions, and returns its rows and the bound of each chunk.
+// choose sets the task's conditions, and returns its rows and the bound of each chunk.
 func (b *bench) choose(texts ...string) string {
 	b.t.Helper()
 	conditions, err := where.Parse(texts)
 	equal(b.t, "error", err, nil)
-	b.job.Where, err = where.Bind(conditions, b.job.Table, b.job.Key, everyColumn{}.Hides)
+	b.task.Where, err = where.Bind(conditions, b.task.Table, b.task.Key, everyColumn{}.Hides)
 	equal(b.t, "error", err, nil)
 	var bounds []string
 	rows, err := b.run(func(chunk *Chunk) {
@@ -111,9 +111,9 @@ func TestServerJudgesACondition(t *testing.T) {
 	} {
 		conditions, err := where.Parse([]string{text})
 		equal(t, "error", err, nil)
-		terms, err := where.Bind(conditions, b.job.Table, b.job.Key, everyColumn{}.Hides)
+		terms, err := where.Bind(conditions, b.task.Table, b.task.Key, everyColumn{}.Hides)
 		equal(t, "error", err, nil)
-		problem, err := terms[0].Try(t.Context(), b.conn, b.job.Table)
+		problem, err := terms[0].Try(t.Context(), b.conn, b.task.Table)
 		equal(t, "error", err, nil)
 		if equal(t, text, problem, want); want == "" {
 			equal(t, text+" finds the row", strings.HasPrefix(b.choose(text), "1:"), true)

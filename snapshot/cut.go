@@ -32,29 +32,29 @@ const sampleSQL = `
 	) sample(n, total, %[4]s)
 	WHERE n %% greatest(total / %[2]d, 1) = 0 ORDER BY n`
 
-func selectSample(job Job) statement {
+func selectSample(task Task) statement {
 	var s statement
-	conditions := append(s.meeting(job.narrowing()), "true")
-	if job.After != nil {
-		conditions = append(conditions, "NOT ("+s.upTo(job.Key, job.After)+")")
+	conditions := append(s.meeting(task.narrowing()), "true")
+	if task.After != nil {
+		conditions = append(conditions, "NOT ("+s.upTo(task.Key, task.After)+")")
 	}
-	if job.End != nil {
-		conditions = append(conditions, s.upTo(job.Key, job.End))
+	if task.End != nil {
+		conditions = append(conditions, s.upTo(task.Key, task.End))
 	}
-	names := make([]string, len(job.Key))
+	names := make([]string, len(task.Key))
 	for i := range names {
 		names[i] = "key" + strconv.Itoa(i)
 	}
-	oid := s.bind(strconv.AppendUint(nil, uint64(job.Table.OID), 10), pgtype.OIDOID)
+	oid := s.bind(strconv.AppendUint(nil, uint64(task.Table.OID), 10), pgtype.OIDOID)
 	s.sql = fmt.Sprintf(sampleSQL, samplePages, sampleKeys, oid, strings.Join(names, ", "),
-		orderBy(job.Key, false), keyColumns(job.Key), job.Table.From(), strings.Join(conditions, " AND "))
+		orderBy(task.Key, false), keyColumns(task.Key), task.Table.From(), strings.Join(conditions, " AND "))
 	return s
 }
 
-// cut delivers the keys at which to cut the job's range. Any keys inside it would be
+// cut delivers the keys at which to cut the task's range. Any keys inside it would be
 // right, so it needs no barrier, and a poor sample only costs time.
-func (r *Reader) cut(ctx context.Context, job Job) error {
-	p, err := readPage(ctx, &r.session, job.Table, selectSample(job))
+func (r *Reader) cut(ctx context.Context, task Task) error {
+	p, err := readPage(ctx, &r.session, task.Table, selectSample(task))
 	if err != nil {
 		return err
 	}
@@ -64,9 +64,9 @@ func (r *Reader) cut(ctx context.Context, job Job) error {
 		values := texts(packed.Unpack(nil))
 		var rows, bytes float64
 		if _, err := fmt.Sscan(values[0]+" "+values[1], &rows, &bytes); err != nil {
-			return fmt.Errorf("estimate the size of %s: %w", job.Table.Name, err)
+			return fmt.Errorf("estimate the size of %s: %w", task.Table.Name, err)
 		}
 		sample, chunks = append(sample, values[2:]), max(rows/float64(r.most), bytes/float64(r.aim))
 	}
-	return r.deliver(ctx, job, &Chunk{Kind: Cuts, Cuts: keyrange.Choose(sample, job.CutFor, chunks)})
+	return r.deliver(ctx, task, &Chunk{Kind: Cuts, Cuts: keyrange.Choose(sample, task.CutFor, chunks)})
 }

@@ -147,13 +147,13 @@ func opened(results *pgconn.MultiResultReader, t *catalog.Table, onStandby bool)
 	if before != 0 && after.UnmarshalText(values[2]) != nil { // it is NULL
 		return Snapshot{}, errPromoted
 	}
-	return ParseAt(string(values[0]), before, after)
+	return Parse(string(values[0]), before, after)
 }
 
 // pile gathers rows and counts their bytes. Those that were left out count too, since
 // they take as long to read.
 type pile struct {
-	// aim replaces aimBytes unless it is 0, and draft is nil or Job.Draft.
+	// aim replaces aimBytes unless it is 0, and draft is nil or Task.Draft.
 	aim   int
 	draft func(row.Packed, time.Time) record.Draft
 	// time is when the rows were read.

@@ -15,7 +15,7 @@ import (
 	"github.com/pgsource/pgsource/internal/postgres/standby"
 )
 
-// Reader runs jobs, one at a time, on a connection of its own.
+// Reader runs tasks, one at a time, on a connection of its own.
 type Reader struct {
 	config  *config.Connector
 	session postgres.Session
@@ -24,8 +24,7 @@ type Reader struct {
 	log     hclog.Logger
 	gate    <-chan struct{}
 	out     chan<- *Chunk
-	limiter *rate.Limiter
-	// most is the most rows in a chunk.
+	// most is the most rows in a chunk of the present task.
 	most int
 	// aim is the size of a chunk, in the bytes that a pile counts.
 	aim int
@@ -37,26 +36,34 @@ type Reader struct {
 // equal share, so that none can keep another waiting.
 const PendingBytes = 24 << 20
 
+// Pace is a limit on rows per second, which tasks share.
+type Pace struct {
+	limiter *rate.Limiter
+}
+
+// NewPace returns nil for 0, which is no limit. A chunk is at most a quarter of a second's rows.
+func NewPace(rowsPerSecond int) *Pace {
+	if rowsPerSecond == 0 {
+		return nil
+	}
+	return &Pace{rate.NewLimiter(rate.Limit(rowsPerSecond), max(1, rowsPerSecond/4))}
+}
+
 // NewReader returns a reader of the server with that postgres.ServerID. It takes a value
 // from gate before each read, and delivers to out. That channel has no buffer, so a
 // chunk is known to have arrived before the next step is taken.
 func NewReader(c *config.Connector, server string, log hclog.Logger, gate <-chan struct{}, out chan<- *Chunk) *Reader {
-	r := &Reader{config: c, session: postgres.Session{Connector: c, Server: server}, log: log, gate: gate, out: out, most: c.Backfill.ChunkRows, aim: aimBytes}
+	r := &Reader{config: c, session: postgres.Session{Connector: c, Server: server}, log: log, gate: gate, out: out, aim: aimBytes}
 	if r.standby = standby.NewLink(c, server, log); r.standby != nil {
 		r.session = r.standby.Session()
 	}
-	limit := rate.Inf
-	if perSecond := c.Backfill.MaxRowsPerSecond; perSecond > 0 {
-		limit, r.most = rate.Limit(perSecond), max(1, min(r.most, perSecond/4))
-	}
-	r.limiter = rate.NewLimiter(limit, r.most)
 	return r
 }
 
-// NewReaders returns a reader for each gate. They share the rate limit, and the memory.
+// NewReaders returns a reader for each gate. The backfill's readers share PendingBytes.
 func NewReaders(c *config.Connector, server string, log hclog.Logger, gates []chan struct{}, out chan<- *Chunk) []*Reader {
 	first := NewReader(c, server, log, nil, out)
-	first.aim = min(aimBytes, PendingBytes/len(gates)/3)
+	first.aim = min(aimBytes, PendingBytes/c.Backfill.Readers/3)
 	readers := make([]*Reader, len(gates))
 	for i, gate := range gates {
 		r := *first
@@ -66,32 +73,35 @@ func NewReaders(c *config.Connector, server string, log hclog.Logger, gates []ch
 	return readers
 }
 
-// Close closes the reader's connection. The next job opens another.
+// Close closes the reader's connection. The next task opens another.
 func (r *Reader) Close() {
 	r.session.Close()
 	r.standby.Close()
 }
 
-// Run delivers the job's chunks. After ErrStale or ErrBusy, a new job may succeed.
-func (r *Reader) Run(ctx context.Context, job Job) error {
-	if job.Table == nil {
+// Run delivers the task's chunks. After ErrStale or ErrBusy, a new task may succeed.
+func (r *Reader) Run(ctx context.Context, task Task) error {
+	if task.Table == nil && task.Only == nil {
 		r.Close()
-		return r.deliver(ctx, job, &Chunk{Kind: Completion})
+		return r.deliver(ctx, task, &Chunk{Kind: Completion})
+	}
+	if r.most = r.config.Backfill.ChunkRows; task.Pace != nil {
+		r.most = min(r.most, task.Pace.limiter.Burst())
 	}
 	var err error
-	if !job.Continues {
-		err = r.passBarrier(ctx, job)
+	if !task.Continues && task.Table != nil {
+		err = r.passBarrier(ctx, task)
 	}
 	switch {
 	case err != nil:
-	case job.CutFor > 0:
-		err = r.checkBounds(ctx, job, r.cut(ctx, job))
-	case job.Only != nil:
-		err = r.reread(ctx, job)
-	case job.Key == nil:
-		err = r.readWhole(ctx, job)
+	case task.CutFor > 0:
+		err = r.checkBounds(ctx, task, r.cut(ctx, task))
+	case task.Only != nil:
+		err = r.reread(ctx, task)
+	case task.Key == nil:
+		err = r.readWhole(ctx, task)
 	default:
-		err = r.checkBounds(ctx, job, r.readChunks(ctx, job))
+		err = r.checkBounds(ctx, task, r.readChunks(ctx, task))
 	}
 	if fault.Untranslatable(err) {
 		return fault.New(fault.SnapshotFailed, "%v: a row has text that PostgreSQL cannot convert to UTF-8", err).
@@ -129,14 +139,16 @@ func (r *Reader) open(ctx context.Context) error {
 }
 
 // deliver hands a chunk over, once the rate limit allows its rows.
-func (r *Reader) deliver(ctx context.Context, job Job, chunk *Chunk) error {
+func (r *Reader) deliver(ctx context.Context, task Task, chunk *Chunk) error {
 	if err := r.vouch(ctx, chunk); err != nil {
 		return err
 	}
-	if err := r.limiter.WaitN(ctx, len(chunk.Rows)); err != nil {
-		return errors.Join(context.Cause(ctx), err)
+	if task.Pace != nil {
+		if err := task.Pace.limiter.WaitN(ctx, max(len(chunk.Rows), chunk.Suspects)); err != nil {
+			return errors.Join(context.Cause(ctx), err)
+		}
 	}
-	chunk.Generation = job.Generation
+	chunk.Generation = task.Generation
 	select {
 	case r.out <- chunk:
 		return nil

@@ -20,12 +20,12 @@ import (
 
 func TestMain(m *testing.M) { testenv.Main(m) }
 
-// bench is a database with one table, t, and the job that reads it in chunks of two rows.
+// bench is a database with one table, t, and the task that reads it in chunks of two rows.
 type bench struct {
 	t      *testing.T
 	conn   *pgx.Conn
 	config *config.Connector
-	job    Job
+	task   Task
 }
 
 const fiveRows = `CREATE TABLE t (id int PRIMARY KEY, body text); INSERT INTO t SELECT n, 'v' || n FROM generate_series(1, 5) n`
@@ -45,7 +45,7 @@ func newBench(t *testing.T, sql string) *bench {
 	b.exec(sql)
 	found, err := catalog.Discover(t.Context(), b.conn, b.config, func(config.TableName) catalog.Selection { return everyColumn{} })
 	equal(t, "error", err, nil)
-	b.job = Job{Table: found.Tables[0], Key: found.Tables[0].BestKey()}
+	b.task = Task{Table: found.Tables[0], Key: found.Tables[0].BestKey()}
 	return b
 }
 
@@ -55,7 +55,7 @@ func (b *bench) exec(sql string) {
 	equal(b.t, sql, err, nil)
 }
 
-// run returns the job's rows as, for instance, "1:v1 2:v2 | 3:v3 | end". Each chunk
+// run returns the task's rows as, for instance, "1:v1 2:v2 | 3:v3 | end". Each chunk
 // goes to visit, if that is set, before the gate opens for the next.
 func (b *bench) run(visit func(*Chunk)) (string, error) {
 	ctx, cancel := context.WithCancel(b.t.Context())
@@ -64,7 +64,7 @@ func (b *bench) run(visit func(*Chunk)) (string, error) {
 	go func() {
 		reader := NewReader(b.config, "", hclog.NewNullLogger(), gate, chunks)
 		defer reader.Close()
-		done <- reader.Run(ctx, b.job)
+		done <- reader.Run(ctx, b.task)
 	}()
 	for parts := []string{}; ; {
 		select {
@@ -115,9 +115,9 @@ func TestReaderStopsAtTheKeyThatWasLast(t *testing.T) {
 
 func TestReaderResumesAfterABoundWithoutExcludedColumns(t *testing.T) {
 	b := newBench(t, fiveRows)
-	b.job.After, b.job.Excluded = []string{"2"}, []string{"body"}
+	b.task.After, b.task.Excluded = []string{"2"}, []string{"body"}
 	b.expect("3: 4: | 5: | end", nil)
-	b.job.After = []string{"no number"}
+	b.task.After = []string{"no number"}
 	_, err := b.run(nil)
 	equal(t, "halts for the token", fault.Is(err, fault.SnapshotProgressInvalid), true)
 }
@@ -162,7 +162,7 @@ func TestReaderTakesATableWithoutAKeyFromOneSnapshot(t *testing.T) {
 
 func TestReaderTellsRowsFromGhosts(t *testing.T) {
 	b := newBench(t, fiveRows)
-	b.job.Only = &Selection{
+	b.task.Only = &Selection{
 		AppendKey: func(dst []byte, values row.Tuple) ([]byte, error) { return append(dst, values[0].Text...), nil },
 		Suspects: func(yield func(Suspect, error) bool) {
 			for _, key := range []string{"2", "7", "x"} {
@@ -185,7 +185,7 @@ func TestFillerReadsOnlyForVisibleChanges(t *testing.T) {
 	defer filler.Session.Close()
 	fill := func() (bodies []string) {
 		filled, err := filler.Fill(t.Context(), Fill{
-			Table: b.job.Table, Key: b.job.Key, Columns: []string{"body"},
+			Table: b.task.Table, Key: b.task.Key, Columns: []string{"body"},
 			Keys: [][][]byte{{[]byte("2")}, {[]byte("7")}, {[]byte("3")}}, XIDs: []uint32{committed, committed, open},
 		})
 		equal(t, "error", err, nil)
@@ -202,13 +202,13 @@ func TestFillerReadsOnlyForVisibleChanges(t *testing.T) {
 // A row that has left its table's filter since its change may hold what is not to be sent.
 func TestFillerReadsNoRowOutsideTheFilter(t *testing.T) {
 	b := newBench(t, `CREATE TABLE t (id int PRIMARY KEY, column1 text, body text); INSERT INTO t VALUES (1, 'out', 'secret'), (2, 'in', 'open')`)
-	b.job.Table.Filter = `column1 = 'in'`
+	b.task.Table.Filter = `column1 = 'in'`
 	var xid uint32
 	equal(t, "error", b.conn.QueryRow(t.Context(), `SELECT xmin FROM t LIMIT 1`).Scan(&xid), nil)
 	filler := Filler{Session: &postgres.Session{Connector: b.config}, fitting: MaxFill}
 	defer filler.Session.Close()
 	filled, err := filler.Fill(t.Context(), Fill{
-		Table: b.job.Table, Key: b.job.Key, Columns: []string{"body", "id"}, Keys: [][][]byte{{[]byte("1")}, {[]byte("2")}}, XIDs: []uint32{xid, xid},
+		Table: b.task.Table, Key: b.task.Key, Columns: []string{"body", "id"}, Keys: [][][]byte{{[]byte("1")}, {[]byte("2")}}, XIDs: []uint32{xid, xid},
 	})
 	equal(t, "error", err, nil)
 	equal(t, "rows", fmt.Sprint(texts(filled.Rows[0]), texts(filled.Rows[1])), "[] [open 2 2]")

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"iter"
 	"strings"
+	"time"
 
 	"github.com/jackc/pgerrcode"
 
@@ -17,10 +18,10 @@ import (
 // the protocol's limit on parameters.
 const maxSuspects = 1000
 
-// Selection is the keys to which a Job is confined.
+// Selection is the keys to which a Task is confined.
 type Selection struct {
 	Suspects iter.Seq2[Suspect, error]
-	// AppendKey is that of the table's encoder.
+	// AppendKey is that of the table's encoder. It is needed if a suspect that is Listed can have a row.
 	AppendKey func([]byte, row.Tuple) ([]byte, error)
 }
 
@@ -32,15 +33,17 @@ type Suspect struct {
 	// Listed says that the topic has a row for the key on that partition, and
 	// Misplaced that the key belongs on another.
 	Listed, Misplaced bool
+	// Bucket never falls from one suspect of a comparison to the next. A key always has the same.
+	Bucket int
 }
 
-// reread delivers the rows of the job's Selection, and as ghosts the keys without one.
-func (r *Reader) reread(ctx context.Context, job Job) error {
+// reread delivers the rows of the task's Selection, and as ghosts the keys without one.
+func (r *Reader) reread(ctx context.Context, task Task) error {
 	most := min(r.most, maxSuspects)
-	w := rereading{Reader: r, job: job, most: most, limit: most}
+	w := rereading{Reader: r, task: task, most: most, limit: most}
 	var batch []Suspect
 	size := 0
-	for suspect, err := range job.Only.Suspects {
+	for suspect, err := range task.Only.Suspects {
 		if err != nil {
 			return err
 		}
@@ -57,7 +60,7 @@ func (r *Reader) reread(ctx context.Context, job Job) error {
 
 type rereading struct {
 	*Reader
-	job Job
+	task Task
 	// limit is how many keys the next read takes, and is at most most.
 	limit, most int
 }
@@ -74,11 +77,14 @@ func (w *rereading) read(ctx context.Context, batch []Suspect, last bool) error 
 		}
 		chunk := p.chunk()
 		chunk.Last = last && n == len(batch)
+		if chunk.Suspects = n; n > 0 {
+			chunk.Bucket = batch[n-1].Bucket
+		}
 		if chunk.Ghosts, err = w.ghosts(batch[:n], p.rows); err != nil {
 			return err
 		}
 		batch = batch[n:]
-		if err := w.deliver(ctx, w.job, chunk); err != nil || len(batch) == 0 {
+		if err := w.deliver(ctx, w.task, chunk); err != nil || len(batch) == 0 {
 			return err
 		}
 	}
@@ -87,10 +93,13 @@ func (w *rereading) read(ctx context.Context, batch []Suspect, last bool) error 
 // readFirst reads the rows of the first n suspects. It takes fewer of them until
 // their rows fit, and until a key that the server refuses stands alone.
 func (w *rereading) readFirst(ctx context.Context, batch []Suspect) (p *page, n int, err error) {
-	t := w.job.Table
+	t := w.task.Table
+	if t == nil {
+		return &page{pile: pile{time: time.Now()}}, len(batch), nil
+	}
 	for {
 		n = min(w.limit, len(batch))
-		p, err = readPage(ctx, &w.session, t, selectSuspects(t, w.job.Key, w.job.Excluded, batch[:n]))
+		p, err = readPage(ctx, &w.session, t, selectSuspects(t, w.task.Key, w.task.Excluded, batch[:n]))
 		refused := unparsable(err) || pgerrcode.IsProgramLimitExceeded(fault.SQLState(err))
 		switch {
 		case refused && n > 1:
@@ -111,12 +120,15 @@ func (w *rereading) readFirst(ctx context.Context, batch []Suspect) (p *page, n 
 // ghosts goes by the bytes of keys: the server also finds a row by a key that is
 // merely equal to its own, as 1.0 is to 1.00.
 func (w *rereading) ghosts(suspects []Suspect, rows []row.Packed) (ghosts []Ghost, err error) {
+	if w.task.Only.AppendKey == nil {
+		rows = nil
+	}
 	found := make(map[string]bool, len(rows))
 	var tuple row.Tuple
 	var key []byte
 	for _, packed := range rows {
 		tuple = packed.Unpack(tuple)
-		switch key, err = w.job.Only.AppendKey(key[:0], tuple); {
+		switch key, err = w.task.Only.AppendKey(key[:0], tuple); {
 		case err == nil:
 			found[string(key)] = true
 		case w.config.Isolate && (fault.Is(err, fault.ValueUnsupported) || fault.Is(err, fault.RecordTooLarge)):

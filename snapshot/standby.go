@@ -33,21 +33,21 @@ func lowerBound(ctx context.Context, conn *pgx.Conn) (Snapshot, error) {
 	if err := conn.QueryRow(ctx, `SELECT pg_current_snapshot()::text, `+postgres.ReplayedSQL).Scan(&text, &replayed); err != nil {
 		return Snapshot{}, fmt.Errorf("take snapshot: %w", err)
 	}
-	return ParseAt(text, replayed, replayed)
+	return Parse(text, replayed, replayed)
 }
 
 // passBarrier turns tracking on, and returns when a read will see each change to the table
 // that was streamed before tracking began, or made before the table was published.
-func (r *Reader) passBarrier(ctx context.Context, job Job) error {
+func (r *Reader) passBarrier(ctx context.Context, task Task) error {
 	if !r.standby.Apart() {
-		return r.passBarrierOn(ctx, &r.session, job)
+		return r.passBarrierOn(ctx, &r.session, task)
 	}
-	if !pauseAfterLag(ctx, job) {
+	if !pauseAfterLag(ctx, task) {
 		return context.Cause(ctx)
 	}
 	source := r.standby.Source()
 	defer source.Close()
-	if err := r.passBarrierOn(ctx, &source, job); err != nil {
+	if err := r.passBarrierOn(ctx, &source, task); err != nil {
 		return err
 	}
 	// Even a read without a barrier needs the table to be as the source's catalog has it.
@@ -63,7 +63,7 @@ func (r *Reader) passBarrier(ctx context.Context, job Job) error {
 	if conn, err = connect(ctx, &r.session); err != nil {
 		return err
 	}
-	replay, err := standby.Await(ctx, conn, passed, job.Table.Name.String())
+	replay, err := standby.Await(ctx, conn, passed, task.Table.Name.String())
 	if err != nil {
 		return err
 	}
@@ -72,20 +72,20 @@ func (r *Reader) passBarrier(ctx context.Context, job Job) error {
 
 // pauseAfterLag spaces the reads of a table that is never at rest for as long as the standby
 // lags, until status shows it. It reports false if ctx has ended.
-func pauseAfterLag(ctx context.Context, job Job) bool {
-	if job.Outdated == 0 {
+func pauseAfterLag(ctx context.Context, task Task) bool {
+	if task.Outdated == 0 {
 		return true
 	}
 	defer wait.Begin(ctx, wait.Wait{
-		For: wait.Standby, Table: job.Table.Name.String(),
+		For: wait.Standby, Table: task.Table.Name.String(),
 		Detail: `a moment when the standby has replayed every update and delete of this table without a key; on_contention = "pause_stream" would end the wait`,
 	}).End()
-	return wait.Sleep(ctx, min(100*time.Millisecond<<(2*min(job.Outdated-1, 4)), 2*wait.Lasting))
+	return wait.Sleep(ctx, min(100*time.Millisecond<<(2*min(task.Outdated-1, 4)), 2*wait.Lasting))
 }
 
 // passBarrierOn is passBarrier for the server that streams.
-func (r *Reader) passBarrierOn(ctx context.Context, source *postgres.Session, job Job) error {
-	if job.NoBarrier {
+func (r *Reader) passBarrierOn(ctx context.Context, source *postgres.Session, task Task) error {
+	if task.NoBarrier {
 		return nil
 	}
 	conn, err := connect(ctx, source)
@@ -96,24 +96,24 @@ func (r *Reader) passBarrierOn(ctx context.Context, source *postgres.Session, jo
 	if err != nil {
 		return err
 	}
-	if err := r.deliver(ctx, job, &Chunk{Kind: Horizon, Snapshot: horizon}); err != nil {
+	if err := r.deliver(ctx, task, &Chunk{Kind: Horizon, Snapshot: horizon}); err != nil {
 		return err
 	}
 	if horizon.onStandby() {
-		return r.awaitJoin(ctx, conn, job)
+		return r.awaitJoin(ctx, conn, task)
 	}
-	return r.awaitWriters(ctx, conn, job)
+	return r.awaitWriters(ctx, conn, task)
 }
 
 // awaitJoin is the barrier of a standby that streams. All that it has streamed is visible
 // there. But it does not show the primary's locks, so any transaction that was open when
 // the table joined the publication may have written to it.
-func (r *Reader) awaitJoin(ctx context.Context, conn *pgx.Conn, job Job) error {
-	joined := job.Table.Joined
+func (r *Reader) awaitJoin(ctx context.Context, conn *pgx.Conn, task Task) error {
+	joined := task.Table.Joined
 	if joined == 0 {
 		return nil // the rows go to no topic
 	}
-	waiting := wait.Begin(ctx, wait.Wait{For: wait.Transaction, Table: job.Table.Name.String(), Detail: "open transactions on the primary"})
+	waiting := wait.Begin(ctx, wait.Wait{For: wait.Transaction, Table: task.Table.Name.String(), Detail: "open transactions on the primary"})
 	defer waiting.End()
 	for pause := time.Millisecond; ; pause = min(2*pause, 250*time.Millisecond) {
 		horizon, err := lowerBound(ctx, conn)
@@ -123,7 +123,7 @@ func (r *Reader) awaitJoin(ctx context.Context, conn *pgx.Conn, job Job) error {
 		if !horizon.onStandby() {
 			return errPromoted
 		}
-		if err := r.deliver(ctx, job, &Chunk{Kind: Horizon, Snapshot: horizon}); err != nil {
+		if err := r.deliver(ctx, task, &Chunk{Kind: Horizon, Snapshot: horizon}); err != nil {
 			return err
 		}
 		if horizon.Replay.Xmin >= joined {

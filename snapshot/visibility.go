@@ -33,8 +33,9 @@ type Replay struct {
 
 var errSnapshot = errors.New("malformed snapshot")
 
-// Parse reads the text of pg_current_snapshot().
-func Parse(text string) (s Snapshot, err error) {
+// Parse reads the text of pg_current_snapshot(). before and after are a standby's replay
+// positions around the snapshot. before is 0 if the server was a primary by then.
+func Parse(text string, before, after wal.LSN) (s Snapshot, err error) {
 	parts := strings.Split(text, ":")
 	if len(parts) != 3 {
 		return s, errSnapshot
@@ -49,19 +50,11 @@ func Parse(text string) (s Snapshot, err error) {
 		}
 		s.Running = append(s.Running, xid)
 	}
-	return s, nil
-}
-
-// ParseAt is Parse for a server that may be a standby. before and after are its replay
-// positions around the snapshot, and before is 0 if it was a primary by then.
-func ParseAt(text string, before, after wal.LSN) (Snapshot, error) {
-	s, err := Parse(text)
-	if err != nil || before == 0 {
-		return s, err
+	if before == 0 {
+		return s, nil
 	}
-	xmin, _, _ := strings.Cut(text, ":")
 	s.Replay = Replay{Before: before, After: max(before, after)}
-	if s.Replay.Xmin, err = strconv.ParseUint(xmin, 10, 64); err != nil {
+	if s.Replay.Xmin, err = strconv.ParseUint(parts[0], 10, 64); err != nil {
 		return s, errSnapshot
 	}
 	return s, nil

@@ -26,21 +26,21 @@ const (
 // statement, and as many batches as it takes.
 type wholeRead struct {
 	*Reader
-	job Job
+	task Task
 	// side takes the watermark and watches the locks, while the main connection reads.
 	side       postgres.Session
 	progressed atomic.Int64 // Unix time of the last delivery
 }
 
-func (r *Reader) readWhole(ctx context.Context, job Job) error {
-	w := &wholeRead{Reader: r, job: job, side: r.session.Another()}
+func (r *Reader) readWhole(ctx context.Context, task Task) error {
+	w := &wholeRead{Reader: r, task: task, side: r.session.Another()}
 	defer w.side.Close()
 	if err := r.open(ctx); err != nil {
 		return err
 	}
 	if err := w.run(ctx); err != nil {
 		r.Close() // which rolls back
-		return explain(err, job.Table)
+		return explain(err, task.Table)
 	}
 	return nil
 }
@@ -78,13 +78,13 @@ func (w *wholeRead) run(ctx context.Context) error {
 	if err := group.Wait(); err != nil {
 		return err
 	}
-	return w.deliver(ctx, w.job, last)
+	return w.deliver(ctx, w.task, last)
 }
 
 // begin opens the read's transaction. With column grants it cannot lock the table
 // before it has a snapshot, so the side connection holds the lock meanwhile.
 func (w *wholeRead) begin(ctx context.Context, conn, side *pgconn.PgConn) (Snapshot, error) {
-	t := w.job.Table
+	t := w.task.Table
 	if t.ColumnGrants {
 		if err := side.Exec(ctx, "BEGIN READ ONLY; "+lockSQL(t)).Close(); err != nil {
 			return Snapshot{}, err
@@ -105,18 +105,18 @@ func (w *wholeRead) begin(ctx context.Context, conn, side *pgconn.PgConn) (Snaps
 // stream delivers all batches but the last, which it returns after the commit.
 func (w *wholeRead) stream(ctx context.Context, conn *pgconn.PgConn, start *Chunk) (*Chunk, error) {
 	readAt := start.Time
-	if err := w.deliver(ctx, w.job, start); err != nil {
+	if err := w.deliver(ctx, w.task, start); err != nil {
 		return nil, err
 	}
 	conn.Frontend().SetMaxBodyLen(row.MaxBytes)
-	rows := conn.ExecParams(ctx, selectRows(w.job.Table, w.job.Excluded, nil), nil, nil, nil, nil)
-	empty := pile{aim: w.aim, draft: w.job.Draft, time: readAt}
+	rows := conn.ExecParams(ctx, selectRows(w.task.Table, w.task.Excluded, nil), nil, nil, nil, nil)
+	empty := pile{aim: w.aim, draft: w.task.Draft, time: readAt}
 	batch := empty
 	for rows.NextRow() {
 		if batch.add(rows.Values()); len(batch.rows) < w.most && batch.bytes < w.aim {
 			continue
 		}
-		if err := w.deliver(ctx, w.job, batch.chunk()); err != nil {
+		if err := w.deliver(ctx, w.task, batch.chunk()); err != nil {
 			return nil, err
 		}
 		w.progressed.Store(time.Now().Unix())

@@ -23,74 +23,67 @@ const (
 // oldest snapshot still to come can see is forgotten, or never noted.
 type Window struct {
 	horizon Snapshot
-	// commit is SetCommit's.
-	commit wal.LSN
-	// latest has the last transaction to change each key. A writer waits until the
+	// latest has the last Transaction to change each key. A writer waits until the
 	// one before it is visible, so a snapshot that sees this one sees them all.
-	latest map[string]transaction
+	latest map[string]Transaction
 	// truncates are the transactions that truncated the table.
-	truncates []transaction
+	truncates []Transaction
 	// sent are, for a table without a key, the records of the changes, in order.
 	sent []sentChange
 	size int
 }
 
-type transaction struct {
-	xid    uint32
-	commit wal.LSN
+// Transaction is one that the stream has brought. A standby's snapshot judges it by its Commit.
+type Transaction struct {
+	XID    uint32
+	Commit wal.LSN
 }
 
 type sentChange struct {
-	transaction
+	Transaction
 	conflicts bool
 	record    *kgo.Record
 }
 
 // NewWindow starts tracking. No chunk will be older than horizon.
 func NewWindow(horizon Snapshot) *Window {
-	return &Window{horizon: horizon, latest: map[string]transaction{}}
+	return &Window{horizon: horizon, latest: map[string]Transaction{}}
 }
 
 // Size is the memory in use, in bytes.
 func (w *Window) Size() int { return w.size }
 
-// SetCommit says where the transaction of the changes that follow commits. A snapshot
-// of a standby is judged by that.
-func (w *Window) SetCommit(commit wal.LSN) { w.commit = commit }
-
-// Unseen reports whether the horizon misses a transaction.
-func (w *Window) Unseen(xid uint32) bool { return !w.sees(transaction{xid, w.commit}) }
-
-func (w *Window) sees(t transaction) bool { return w.horizon.SeesCommit(t.xid, t.commit) }
+// Sees reports whether the horizon sees a transaction.
+func (w *Window) Sees(t Transaction) bool { return w.horizon.SeesCommit(t.XID, t.Commit) }
 
 // Observe notes that a transaction changed a key.
-func (w *Window) Observe(key []byte, xid uint32) {
-	if !w.Unseen(xid) {
+func (w *Window) Observe(key []byte, t Transaction) {
+	if w.Sees(t) {
 		return
 	}
 	before := len(w.latest)
-	w.latest[string(key)] = transaction{xid, w.commit}
+	w.latest[string(key)] = t
 	w.size += (len(w.latest) - before) * (len(key) + keyOverhead)
 }
 
 // ObserveTruncate notes that a transaction changed every key.
-func (w *Window) ObserveTruncate(xid uint32) {
-	if t := (transaction{xid, w.commit}); !w.sees(t) && !slices.Contains(w.truncates, t) {
+func (w *Window) ObserveTruncate(t Transaction) {
+	if !w.Sees(t) && !slices.Contains(w.truncates, t) {
 		w.truncates = append(w.truncates, t)
 	}
 }
 
 // Keep notes a record of a table without a key, which may still have a message key. All
 // but an insert's conflict.
-func (w *Window) Keep(r *kgo.Record, xid uint32, conflicts bool) {
-	if !w.Unseen(xid) {
+func (w *Window) Keep(r *kgo.Record, t Transaction, conflicts bool) {
+	if w.Sees(t) {
 		return
 	}
 	kept := &kgo.Record{Topic: r.Topic, Partition: r.Partition, Timestamp: r.Timestamp, Key: slices.Clone(r.Key), Value: slices.Clone(r.Value)}
 	for _, h := range r.Headers {
 		kept.Headers = append(kept.Headers, kgo.RecordHeader{Key: h.Key, Value: slices.Clone(h.Value)})
 	}
-	w.sent = append(w.sent, sentChange{transaction{xid, w.commit}, conflicts, kept})
+	w.sent = append(w.sent, sentChange{t, conflicts, kept})
 	w.size += keptSize(kept)
 }
 
@@ -99,9 +92,9 @@ func keptSize(r *kgo.Record) int { return kafka.RecordBytes(r) + recordOverhead 
 // Advance moves the horizon to the next chunk's snapshot, and forgets what it sees.
 func (w *Window) Advance(horizon Snapshot) {
 	w.horizon = horizon
-	maps.DeleteFunc(w.latest, func(_ string, t transaction) bool { return w.sees(t) })
-	w.truncates = slices.DeleteFunc(w.truncates, w.sees)
-	w.sent = slices.DeleteFunc(w.sent, func(c sentChange) bool { return w.sees(c.transaction) })
+	maps.DeleteFunc(w.latest, func(_ string, t Transaction) bool { return w.Sees(t) })
+	w.truncates = slices.DeleteFunc(w.truncates, w.Sees)
+	w.sent = slices.DeleteFunc(w.sent, func(c sentChange) bool { return w.Sees(c.Transaction) })
 	w.size = 0
 	for key := range w.latest {
 		w.size += len(key) + keyOverhead
@@ -126,7 +119,7 @@ func (w *Window) Contended() bool {
 // Unsure reports whether a standby may or may not have seen the change of a kept
 // record. The table must then be read under another snapshot, or a row could be doubled.
 func (w *Window) Unsure() bool {
-	return slices.ContainsFunc(w.sent, func(c sentChange) bool { return w.horizon.unsure(c.xid, c.commit) })
+	return slices.ContainsFunc(w.sent, func(c sentChange) bool { return w.horizon.unsure(c.XID, c.Commit) })
 }
 
 // Replay hands over the kept records that the horizon misses, in order.

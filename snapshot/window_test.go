@@ -15,7 +15,7 @@ func equal[T comparable](t *testing.T, what string, got, want T) {
 
 func parsed(t *testing.T, text string) Snapshot {
 	t.Helper()
-	s, err := Parse(text)
+	s, err := Parse(text, 0, 0)
 	equal(t, "error", err, nil)
 	return s
 }
@@ -36,7 +36,7 @@ func TestSnapshotSees(t *testing.T) {
 		}
 	}
 	for _, text := range []string{"", "1:2", "1:x:", "1:2:x", "1:2:1:"} {
-		if _, err := Parse(text); err == nil {
+		if _, err := Parse(text, 0, 0); err == nil {
 			t.Errorf("%q is accepted", text)
 		}
 	}

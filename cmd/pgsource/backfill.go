@@ -8,6 +8,9 @@ import (
 
 	"github.com/pgsource/pgsource/config"
 	"github.com/pgsource/pgsource/internal/command/report"
+	"github.com/pgsource/pgsource/internal/engine/health"
+	"github.com/pgsource/pgsource/internal/engine/job"
+	"github.com/pgsource/pgsource/internal/engine/tables"
 	"github.com/pgsource/pgsource/internal/postgres/where"
 	"github.com/pgsource/pgsource/offsets"
 )
@@ -21,6 +24,8 @@ func backfillCommand(a *app) *cobra.Command {
 		Long: `Copy the existing rows of tables again, while their changes keep streaming.
 Write a table as in the configuration: schema.table, with * as a wildcard.
 With --prune, keys that are in the topic but not in the table are deleted afterwards.
+That also happens without it if status says that the table needs a backfill, for a cause
+that removed rows, such as a dropped partition. The command then says so.
 
 With --where, only the rows that meet every condition are copied. A condition is
 a column, one of = != < <= > >= and a value. It is not SQL.
@@ -69,7 +74,11 @@ connector is not running, the request waits until it starts.`,
 					return err
 				}
 			}
-			return a.send(ctx, t, request, effect+report.Count(len(tables), "table")+"; follow it with pgsource status --watch")
+			effect += report.Count(len(tables), "table")
+			if n := t.pruned(request); n > 0 {
+				effect += ", and then deleting the keys that are gone from " + report.Count(n, "table")
+			}
+			return a.send(ctx, t, request, effect+"; follow it with pgsource status --watch")
 		}),
 	}
 	cmd.Flags().BoolVar(&cancel, "cancel", false, "stop the backfill of the named tables, or of all tables; for an outbox, also clear the report of missing events")
@@ -77,6 +86,19 @@ connector is not running, the request waits until it starts.`,
 	cmd.Flags().StringArrayVar(&texts, "where", nil, "copy only the rows that meet this `condition`; may be repeated")
 	cmd.MarkFlagsMutuallyExclusive("cancel", "prune", "where")
 	return cmd
+}
+
+// pruned counts the tables whose topics get deletes for a request.
+func (t *target) pruned(request offsets.Request) (n int) {
+	for _, name := range request.Tables {
+		stored := t.state.Tables[name]
+		policy := tables.PolicyOf(t.connector, tables.RouteOf(t.connector, name), &stored, offsets.DataTopic{})
+		_, effects := stored.On(health.Requested{Prune: request.Action == offsets.Prune, Where: request.Where}, policy)
+		if slices.ContainsFunc(effects, func(e health.Effect) bool { return e.Work.Send&job.Deletes != 0 }) {
+			n++
+		}
+	}
+	return n
 }
 
 // withoutOutboxes fails if that leaves no table.

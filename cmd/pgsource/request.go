@@ -60,12 +60,12 @@ func (t *target) tables(args []string) ([]config.TableName, error) {
 		if err != nil {
 			return nil, usagef("table %q: %w", arg, err)
 		}
-		if problem := t.state.Tables[pattern.Name].Problem; problem != nil {
+		if problem := t.state.Tables[pattern.Name].Flow.Problem; problem != nil {
 			return nil, problem
 		}
 		matched := false
 		for name, table := range t.state.Tables {
-			if !table.Idle && pattern.Match(name) {
+			if !table.Idle() && pattern.Match(name) {
 				found[name], matched = true, true
 			}
 		}

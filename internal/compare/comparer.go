@@ -21,9 +21,11 @@ type Comparer struct {
 	client   *kgo.Client
 	reader   *snapshot.Reader
 	chunks   chan *snapshot.Chunk
+	// waitingFor is what Waiting has last heard.
+	waitingFor string
 }
 
-// Open connects to both servers. Tables are read at the pace of the backfill.
+// Open connects to both servers.
 func Open(ctx context.Context, o Options) (*Comparer, error) {
 	conn, err := postgres.Connect(ctx, o.Config)
 	if err != nil {
@@ -50,4 +52,11 @@ func Open(ctx context.Context, o Options) (*Comparer, error) {
 func (c *Comparer) Close() {
 	c.reader.Close()
 	c.client.Close()
+}
+
+func (c *Comparer) waitFor(whom string) {
+	if whom != c.waitingFor && c.Waiting != nil {
+		c.Waiting(whom)
+	}
+	c.waitingFor = whom
 }

@@ -8,11 +8,12 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/pgsource/pgsource/config"
 	"github.com/pgsource/pgsource/internal/compare/diff"
 	"github.com/pgsource/pgsource/internal/compare/spill"
-	"github.com/pgsource/pgsource/internal/engine/tables"
+	"github.com/pgsource/pgsource/internal/engine/job"
+	"github.com/pgsource/pgsource/internal/engine/schedule"
 	"github.com/pgsource/pgsource/internal/kafka"
+	"github.com/pgsource/pgsource/snapshot"
 	"github.com/pgsource/pgsource/wal"
 )
 
@@ -23,61 +24,48 @@ const (
 	maxRereads = 3
 )
 
-// purpose is what the differences are wanted for.
-type purpose byte
-
-const (
-	// toReport wants no key that is right.
-	toReport purpose = iota
-	// toRepair wants every key that is wrong for any consumer. One too many does no harm.
-	toRepair
-)
-
 // comparison is the work on one topic.
 type comparison struct {
 	*Comparer
 	*Result
-	purpose purpose
-	name    string
+	depth schedule.Depth
+	name  string
 	// Each of these, and the result's keys, serves one goroutine.
 	table *group
 	topic *topicRead
 }
 
-// Compare finds the differences between a table and its topic.
+// Compare finds the differences between tables and their one topic, which it reads once for all.
 //
 // The first pass reads both side by side, and waits for nothing. What differs then is
 // only a suspect, whose row recheck reads at a known place among the topic's records.
-func (c *Comparer) Compare(ctx context.Context, plan *tables.Plan, partitions int32) (*Result, error) {
-	return c.CompareAll(ctx, []*tables.Plan{plan}, partitions)
-}
-
-// CompareAll is Compare for tables that share a topic, which it reads once for all.
-func (c *Comparer) CompareAll(ctx context.Context, plans []*tables.Plan, partitions int32) (*Result, error) {
-	return c.compare(ctx, plans, partitions, toReport)
-}
-
-func (c *Comparer) compare(ctx context.Context, plans []*tables.Plan, partitions int32, why purpose) (*Result, error) {
-	work := &comparison{Comparer: c, Result: &Result{Tables: make([]Outcome, len(plans))}, purpose: why, topic: new(topicRead)}
-	if work.name = plans[0].Def.Name.String(); len(plans) > 1 {
-		work.name = fmt.Sprintf("%s and %d more", work.name, len(plans)-1)
+func (c *Comparer) Compare(ctx context.Context, subjects []schedule.Subject, depth schedule.Depth) (*Result, error) {
+	work := &comparison{Comparer: c, Result: &Result{Tables: make([]Outcome, len(subjects))}, depth: depth, topic: new(topicRead)}
+	work.name = subjects[0].Layout.Name.String()
+	if len(subjects) > 1 {
+		work.name = fmt.Sprintf("%s and %d more", work.name, len(subjects)-1)
 	}
-	if err := work.run(ctx, plans, partitions); err != nil {
+	if err := work.run(ctx, subjects); err != nil {
 		work.Result.Close()
 		return nil, fmt.Errorf("compare %s with its topic: %w", work.name, err)
 	}
 	return work.Result, nil
 }
 
-func (c *comparison) run(ctx context.Context, plans []*tables.Plan, partitions int32) (err error) {
-	hashers := make([]*diff.Hasher, len(plans))
-	for i, plan := range plans {
-		hashers[i] = diff.NewHasher(plan.Sent())
+func (c *comparison) run(ctx context.Context, subjects []schedule.Subject) (err error) {
+	hashers := make([]*diff.Hasher, len(subjects)) // nil where values do not count
+	for i, s := range subjects {
+		if c.depth == schedule.Rows {
+			hashers[i] = diff.NewHasher(s.Plan.Sent())
+		}
 	}
 	for _, g := range []**group{&c.table, &c.keys, &c.topic.group} {
-		if *g, err = c.newGroup(ctx, plans, partitions, hashers); err != nil {
+		if *g, err = c.newGroup(ctx, subjects, hashers); err != nil {
 			return err
 		}
+	}
+	if c.depth == schedule.Listing {
+		return c.list(ctx)
 	}
 	if c.Extent, err = kafka.Measure(ctx, c.client, c.table.topic); err != nil {
 		return err
@@ -94,6 +82,36 @@ func (c *comparison) run(ctx context.Context, plans []*tables.Plan, partitions i
 	return c.ruleOutCompaction(ctx)
 }
 
+// list takes each key that the topic has a row for, if the topic exists.
+func (c *comparison) list(ctx context.Context) error {
+	if topics, err := kafka.DescribeTopics(ctx, c.client, []string{c.table.topic}); err != nil || len(topics) == 0 {
+		return err
+	}
+	e := evidence{suspects: new(pile)}
+	defer e.close()
+	c.topic.rewind()
+	if err := c.readTopic(ctx, c.topic, &e.records, false); err != nil {
+		return err
+	}
+	return e.fold(ctx, diff.Rules{}, &c.Progress, func(e diff.Entry) error {
+		if bucketOf(e) < c.table.subjects[e.Subject].FirstBucket {
+			return nil
+		}
+		return c.add(e)
+	})
+}
+
+// wanted passes on only the differences that the comparison is to find.
+func (c *comparison) wanted(each func(diff.Entry) error) func(diff.Entry) error {
+	return func(e diff.Entry) error {
+		s := c.table.subjects[e.Subject]
+		if !s.keyless() && (e.Want == 0 && s.KeepsRemoved || e.Want > 0 && c.depth == schedule.Keys) {
+			return nil
+		}
+		return each(e)
+	}
+}
+
 // settle rechecks the suspects, and moves those that differ to the result.
 func (c *comparison) settle(ctx context.Context, suspects *pile) (err error) {
 	next := new(pile)
@@ -105,7 +123,7 @@ func (c *comparison) settle(ctx context.Context, suspects *pile) (err error) {
 		err = c.recheck(ctx, suspects, func(e diff.Entry) error {
 			// A row can come and go, and compaction remove every trace of it, between two
 			// reads of the topic. It then looks missing, but only once.
-			unsure := e.Recent || round == 1 && e.Missing() > 0 && c.purpose == toReport
+			unsure := e.Recent || round == 1 && e.Missing() > 0
 			if unsure && !last && c.Doubt == nil {
 				return next.add(e)
 			}
@@ -123,7 +141,7 @@ func (c *comparison) settle(ctx context.Context, suspects *pile) (err error) {
 // removes a key's earlier records first, so there is none while the topic still has
 // every record that was read. Otherwise the keys are compared again, from its start.
 func (c *comparison) ruleOutCompaction(ctx context.Context) error {
-	if c.purpose == toRepair || c.table.keyless() {
+	if c.depth == schedule.Keys || c.table.keyless() { // a delete too many does no harm
 		return nil
 	}
 	for range maxRereads {
@@ -148,7 +166,7 @@ func (c *comparison) compareAnew(ctx context.Context) error {
 	defer suspects.close()
 	for e, err := range c.found.all() {
 		if err == nil {
-			err = suspects.add(diff.Entry{Partition: e.Partition, Key: e.Key, Text: e.Text})
+			err = suspects.add(diff.Entry{Subject: e.Subject, Partition: e.Partition, Key: e.Key, Text: e.Text})
 		}
 		if err != nil {
 			return err
@@ -165,12 +183,10 @@ func (c *comparison) begin(doing string, total int64) {
 }
 
 func (c *comparison) rules() diff.Rules {
-	placeholders := c.Config.Records.Toast == config.ToastPlaceholder
+	first := c.table.subjects[0]
 	return diff.Rules{
-		Keyless: c.table.keyless(), Placeholders: placeholders, CountsRemovals: c.removals,
-		LatestOnly: c.Strict && !placeholders, VoidedAreGhosts: c.Strict || c.purpose == toRepair,
-		DeletesDropped: c.Config.Records.Deletes == config.DeletesDrop,
-		Before:         maps.Clone(c.topic.eras), After: c.topic.eras,
+		Keyless: first.keyless(), KeepsRemoved: first.keyless() && first.KeepsRemoved,
+		Before: maps.Clone(c.topic.eras), After: c.topic.eras,
 	}
 }
 
@@ -180,7 +196,7 @@ func (c *comparison) firstPass(ctx context.Context, suspects *pile) error {
 	defer e.close()
 	var rows int64
 	for _, s := range c.table.subjects {
-		rows += s.job.Table.Estimate
+		rows += s.task.Table.Estimate
 	}
 	if rows <= 0 {
 		rows = c.Extent.Kept
@@ -190,9 +206,9 @@ func (c *comparison) firstPass(ctx context.Context, suspects *pile) error {
 	spawn(sides, func() error { return c.readTopic(reading, c.topic, &e.records, false) })
 	spawn(sides, func() error {
 		for i, s := range c.table.subjects {
-			job := s.job
-			job.NoBarrier = true
-			if _, err := c.readTable(reading, s, job, &e.rows); err != nil {
+			task := s.task
+			task.NoBarrier = true
+			if _, err := c.readTable(reading, s, task, &e.rows); err != nil {
 				return err
 			}
 			c.Tables[i].Rows, c.Rows = e.rows.length-c.Rows, e.rows.length
@@ -203,7 +219,7 @@ func (c *comparison) firstPass(ctx context.Context, suspects *pile) error {
 		return err
 	}
 	c.begin("comparing", spill.Count)
-	return e.fold(ctx, c.rules(), &c.Progress, suspects.add)
+	return e.fold(ctx, c.rules(), &c.Progress, c.wanted(suspects.add))
 }
 
 // recheck compares the suspects, in four steps. It reads the topic to its end.
@@ -237,7 +253,7 @@ func (c *comparison) recheck(ctx context.Context, suspects *pile, each func(diff
 		return err
 	}
 	c.begin("comparing", spill.Count)
-	return e.fold(ctx, rules, &c.Progress, each)
+	return e.fold(ctx, rules, &c.Progress, c.wanted(each))
 }
 
 // readSuspects reads their rows, or all of a table without a key. It returns a position
@@ -248,12 +264,12 @@ func (c *comparison) readSuspects(ctx context.Context, suspects, into *pile) (hi
 		if err != nil || !present[i] {
 			continue
 		}
-		job := s.job
+		task := s.task
 		if !s.keyless() {
-			job.Only = c.keys.subjects[i].selection(c.keys.only(i, suspects.all()))
+			task.Only = &snapshot.Selection{Suspects: c.keys.subjects[i].suspects(suspects, job.Both)}
 		}
 		var at wal.LSN
-		at, err = c.readTable(ctx, s, job, into)
+		at, err = c.readTable(ctx, s, task, into)
 		high = max(high, at)
 	}
 	return high, err

@@ -2,8 +2,9 @@ package compare
 
 import (
 	"context"
-	"hash/maphash"
 	"iter"
+
+	"github.com/cespare/xxhash/v2"
 
 	"github.com/pgsource/pgsource/internal/compare/diff"
 	"github.com/pgsource/pgsource/internal/compare/spill"
@@ -19,13 +20,14 @@ type pile struct {
 	length  int64
 }
 
-var seed = maphash.MakeSeed()
+// hash is the same in each process, since a job stores which buckets it has finished.
+func hash(e diff.Entry) uint64 { return xxhash.Sum64(e.Key) }
 
-func hash(e diff.Entry) uint64 { return maphash.Bytes(seed, e.Key) }
+func bucketOf(e diff.Entry) int { return int(hash(e) % spill.Count) }
 
 func (p *pile) add(e diff.Entry) error {
 	p.scratch, p.length = e.Append(p.scratch[:0]), p.length+1
-	return p.Add(int(hash(e)%spill.Count), p.scratch)
+	return p.Add(bucketOf(e), p.scratch)
 }
 
 // close leaves the pile empty.

@@ -4,12 +4,15 @@ import (
 	"iter"
 
 	"github.com/pgsource/pgsource/internal/compare/diff"
+	"github.com/pgsource/pgsource/internal/engine/job"
+	"github.com/pgsource/pgsource/internal/engine/schedule"
 	"github.com/pgsource/pgsource/internal/kafka"
+	"github.com/pgsource/pgsource/snapshot"
 )
 
 // Result is what a comparison has found. Its owner closes it.
 type Result struct {
-	// Outcome is the sum of Tables, which has one for each plan.
+	// Outcome is the sum of Tables, which has one for each subject.
 	Outcome
 	Tables []Outcome
 	// Extent is the topic's, from before the comparison.
@@ -25,12 +28,23 @@ type Result struct {
 func (r *Result) Close() { r.found.close() }
 
 func (r *Result) add(e diff.Entry) error {
-	for _, o := range []*Outcome{&r.Outcome, &r.Tables[r.keys.index(e)]} {
-		if o.Missing, o.Ghosts = o.Missing+e.Missing(), o.Ghosts+e.Ghosts(); e.Stale() {
+	for _, o := range []*Outcome{&r.Outcome, &r.Tables[e.Subject]} {
+		o.Missing += e.Missing()
+		o.Ghosts += e.Ghosts()
+		if e.Stale() {
 			o.Stale++
 		}
 	}
 	return r.found.add(e)
+}
+
+// Findings returns what the scheduler needs of each subject. One goroutine at a time may read them.
+func (r *Result) Findings() (findings []schedule.Finding) {
+	for i, s := range r.keys.subjects {
+		suspects := func(send job.Send) iter.Seq2[snapshot.Suspect, error] { return s.suspects(&r.found, send) }
+		findings = append(findings, schedule.Finding{Differences: r.Tables[i].Differences, Suspects: suspects})
+	}
+	return findings
 }
 
 // forget drops the differences.
@@ -64,7 +78,7 @@ func (r *Result) Differences() iter.Seq2[Difference, error] {
 				yield(Difference{}, err)
 				return
 			}
-			if !yield(r.keys.subjects[r.keys.index(e)].difference(e), nil) {
+			if !yield(r.keys.subjects[e.Subject].difference(e), nil) {
 				return
 			}
 		}
@@ -72,7 +86,7 @@ func (r *Result) Differences() iter.Seq2[Difference, error] {
 }
 
 func (s *subject) difference(e diff.Entry) Difference {
-	d := Difference{Table: s.job.Table.Name.String(), Kind: "stale", Partition: e.Partition}
+	d := Difference{Table: s.task.Table.Name.String(), Kind: "stale", Partition: e.Partition}
 	if e.Missing() > 0 {
 		d.Kind = "missing"
 	} else if e.Ghosts() > 0 {
@@ -85,7 +99,7 @@ func (s *subject) difference(e diff.Entry) Difference {
 	}
 	d.Key = make(map[string]string, len(suspect.Text))
 	for i, text := range suspect.Text {
-		d.Key[s.job.Key[i].Name] = text
+		d.Key[s.task.Key[i].Name] = text
 	}
 	return d
 }

@@ -8,7 +8,8 @@ import (
 	"strings"
 
 	"github.com/pgsource/pgsource/internal/compare/diff"
-	"github.com/pgsource/pgsource/internal/engine/tables"
+	"github.com/pgsource/pgsource/internal/engine/job"
+	"github.com/pgsource/pgsource/internal/engine/schedule"
 	"github.com/pgsource/pgsource/internal/kafka"
 	"github.com/pgsource/pgsource/internal/postgres/row"
 	"github.com/pgsource/pgsource/internal/record"
@@ -17,30 +18,37 @@ import (
 
 // subject is a table and its topic. One goroutine uses it: another takes a copy.
 type subject struct {
-	// job names the two.
-	job       snapshot.Job
+	schedule.Subject
+	// index is its place in its group.
+	index int
+	task  snapshot.Task
+	// hasher is nil if only keys are compared.
 	hasher    *diff.Hasher
 	encoder   *record.Encoder
 	canonical func(record.Image)
 	// keyForm is the schema that every key starts with, and keyAt where its columns are.
 	keyForm []byte
 	keyAt   []int
-	// lead starts the key of each entry, to tell the tables of a group apart.
-	lead []byte
 }
 
-func newSubject(ctx context.Context, format *record.Format, plan *tables.Plan, partitions int32, hasher *diff.Hasher) (*subject, error) {
-	encoder, err := format.Encoder(ctx, plan.Layout())
-	if err != nil {
+func newSubject(ctx context.Context, format *record.Format, wanted schedule.Subject, hasher *diff.Hasher) (s *subject, err error) {
+	s = &subject{Subject: wanted, hasher: hasher}
+	plan := wanted.Plan
+	if plan == nil { // it only reads, so it needs no columns and registers no schema
+		s.encoder, err = format.Compile(record.Table{Topic: wanted.Layout.Topic}, func(record.Schema) (string, error) { return "", nil })
+		return s, err
+	}
+	if s.encoder, err = format.Encoder(ctx, wanted.Layout); err != nil {
 		return nil, err
 	}
-	return &subject{
-		job: plan.Job(partitions), hasher: hasher, encoder: encoder, canonical: encoder.Canonical(),
-		keyForm: []byte(encoder.KeyForm()), keyAt: plan.Def.Indexes(plan.Identity),
-	}, nil
+	s.task, s.canonical, s.keyForm, s.keyAt = plan.Task(), s.encoder.Canonical(), []byte(s.encoder.KeyForm()), plan.Def.Indexes(plan.Identity)
+	if hasher == nil {
+		s.task = plan.KeysTask()
+	}
+	return s, nil
 }
 
-func (s *subject) keyless() bool { return s.job.Key == nil }
+func (s *subject) keyless() bool { return s.Plan != nil && !s.Plan.Keyed() }
 
 // digest reduces a row, in dst's memory. It uses the image up.
 func (s *subject) digest(dst diff.Digest, image record.Image) diff.Digest {
@@ -50,15 +58,15 @@ func (s *subject) digest(dst diff.Digest, image record.Image) diff.Digest {
 
 // partition is where a key belongs.
 func (s *subject) partition(key []byte) int32 {
-	return kafka.Partition(key, s.job.Partitions)
+	return kafka.Partition(key, s.Partitions)
 }
 
-// The byte after the lead of an entry's key says whether the key's schema was left out. A key
+// The first byte of an entry's key says whether the key's schema was left out. A key
 // that cannot be encoded has the text of its columns after noKey.
 const wholeKey, shortKey, noKey = 0, 1, 2
 
 func (s *subject) entryKey(dst []byte, kind byte, rest []byte) []byte {
-	return append(append(append(dst[:0], s.lead...), kind), rest...)
+	return append(append(dst[:0], kind), rest...)
 }
 
 func (s *subject) shorten(dst, key []byte) []byte {
@@ -69,8 +77,8 @@ func (s *subject) shorten(dst, key []byte) []byte {
 }
 
 func (s *subject) restore(key []byte) []byte {
-	if key = key[len(s.lead):]; key[0] == shortKey {
-		return slices.Concat(s.keyForm, key[1:])
+	if key[0] == shortKey {
+		return append(append([]byte{}, s.keyForm...), key[1:]...) // not nil, also for the empty key
 	}
 	return slices.Clone(key[1:])
 }
@@ -87,27 +95,31 @@ func (s *subject) appendText(dst []byte, t row.Tuple) []byte {
 func (s *subject) suspect(e diff.Entry) snapshot.Suspect {
 	key := s.restore(e.Key)
 	suspect := snapshot.Suspect{
-		Ghost: snapshot.Ghost{Key: key, Partition: e.Partition}, Listed: e.Count > 0 || e.Voided, Misplaced: e.Partition != s.partition(key),
+		Ghost: snapshot.Ghost{Key: key, Partition: e.Partition}, Listed: e.Count > 0, Misplaced: e.Partition != s.partition(key), Bucket: bucketOf(e),
 	}
 	if len(e.Text) > 0 {
 		suspect.Text = strings.Split(string(e.Text[:len(e.Text)-1]), "\x00")
-	} else {
+	} else if s.Plan != nil {
 		suspect.Text, _ = s.encoder.KeyText(key)
 	}
 	return suspect
 }
 
-// selection confines a job to the keys of a pile.
-func (s *subject) selection(keys iter.Seq2[diff.Entry, error]) *snapshot.Selection {
-	return &snapshot.Selection{AppendKey: s.encoder.AppendKey, Suspects: func(yield func(snapshot.Suspect, error) bool) {
-		for e, err := range keys {
+// suspects yields the subject's keys in a pile that need some kinds of record.
+func (s *subject) suspects(keys *pile, send job.Send) iter.Seq2[snapshot.Suspect, error] {
+	return func(yield func(snapshot.Suspect, error) bool) {
+		for e, err := range keys.all() {
 			if err != nil {
 				yield(snapshot.Suspect{}, err)
 				return
 			}
-			if !yield(s.suspect(e), nil) {
+			needs := job.Rows
+			if e.Want == 0 {
+				needs = job.Deletes
+			}
+			if e.Subject == s.index && needs&send != 0 && !yield(s.suspect(e), nil) {
 				return
 			}
 		}
-	}}
+	}
 }

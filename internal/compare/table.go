@@ -33,16 +33,19 @@ type tableRead struct {
 	entry diff.Entry
 }
 
-// readTable runs a job with the backfill's reader, and gives way as a backfill does.
-func (c *Comparer) readTable(ctx context.Context, s *subject, job snapshot.Job, into *pile) (wal.LSN, error) {
+// readTable runs a task with the backfill's reader, and gives way as a backfill does.
+func (c *Comparer) readTable(ctx context.Context, s *subject, task snapshot.Task, into *pile) (wal.LSN, error) {
 	t := &tableRead{subject: s, into: into, progress: &c.Progress, isolate: c.Config.Isolate}
+	t.entry.Subject = s.index
 	for {
-		err := t.run(ctx, c, job)
+		err := t.run(ctx, c, task)
 		if !errors.Is(err, snapshot.ErrBusy) {
 			return t.high, err
 		}
-		c.Log.Info("comparison was interrupted and will read again", "table", job.Table.Name, "cause", err.Error())
-		if job.After = t.bound; s.keyless() { // a row with a key may be read twice
+		c.Log.Info("comparison was interrupted and will read again", "table", task.Table.Name, "cause", err.Error())
+		c.waitFor("a lock on the table")
+		task.After = t.bound
+		if s.keyless() { // a row with a key may be read twice
 			into.close()
 		}
 		if !wait.Sleep(ctx, retryAfter) {
@@ -51,13 +54,14 @@ func (c *Comparer) readTable(ctx context.Context, s *subject, job snapshot.Job, 
 	}
 }
 
-func (t *tableRead) run(ctx context.Context, c *Comparer, job snapshot.Job) error {
+func (t *tableRead) run(ctx context.Context, c *Comparer, task snapshot.Task) error {
 	group, ctx := errgroup.WithContext(ctx)
-	spawn(group, func() error { return c.reader.Run(ctx, job) })
+	spawn(group, func() error { return c.reader.Run(ctx, task) })
 	spawn(group, func() error {
 		for {
 			select {
 			case chunk := <-c.chunks:
+				c.waitFor(chunk.WaitingFor)
 				if err := t.take(chunk); err != nil || chunk.Last {
 					return err
 				}
@@ -109,6 +113,9 @@ func (t *tableRead) add(packed row.Packed) (err error) {
 // digestRow reduces the current row, in dst's memory. One that the connector would
 // leave out equals no record.
 func (t *tableRead) digestRow(dst diff.Digest) (diff.Digest, error) {
+	if t.hasher == nil {
+		return nil, nil
+	}
 	image, err := t.encoder.Image(t.tuple)
 	switch {
 	case err == nil:

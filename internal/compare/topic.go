@@ -55,33 +55,34 @@ func (c *Comparer) thinned(ctx context.Context, t *topicRead) (bool, error) {
 	return left != t.records, err
 }
 
-// take counts a record that cannot be read as a row that no table has.
+// take folds a keyed topic as a plain consumer does, to whom a truncate record is one more
+// value. A record that cannot be read counts as a row that no table has.
 func (t *topicRead) take(ctx context.Context, r *kgo.Record, into *pile) error {
-	s, tagged, err := t.owner(ctx, r.Key)
+	s, err := t.owner(ctx, r.Key)
 	if s == nil || err != nil {
 		return err
 	}
 	reading, err := s.encoder.Read(ctx, r)
 	unreadable := errors.Is(err, record.ErrUnreadable)
 	e := &t.entry
+	e.Subject, e.Count, e.Digest = s.index, 1, e.Digest[:0]
 	switch {
 	case err != nil && !unreadable:
 		return err
-	case reading.Op == record.Truncate && tagged: // an event of one table, from before it was a mirror
-		return nil
-	case reading.Op == record.Truncate:
+	case s.keyless() && reading.Op == record.Truncate:
 		t.eras[r.Partition]++
 		return nil
 	case s.keyless():
 		return t.takeKeyless(s, reading, unreadable, into)
 	case r.Key == nil: // it says nothing of any key
 		return nil
-	case unreadable:
-		e.Count, e.Digest = 1, s.hasher.Unreadable(e.Digest)
-	case reading.Op == record.Delete:
-		e.Count, e.Digest = 0, e.Digest[:0]
+	case reading.Op == record.Delete && !unreadable:
+		e.Count = 0
+	case s.hasher == nil:
+	case unreadable, reading.Op == record.Truncate:
+		e.Digest = s.hasher.Unreadable(e.Digest)
 	default:
-		e.Count, e.Digest = 1, s.digest(e.Digest, reading.After)
+		e.Digest = s.digest(e.Digest, reading.After)
 	}
 	e.Key = s.shorten(e.Key, r.Key)
 	return into.add(*e)

@@ -51,6 +51,30 @@ type Halt struct {
 	// that would take it. With them `pgsource check` can tell if the cause is still there.
 	Topic string `json:"topic,omitempty"`
 	Bytes int    `json:"bytes,omitempty"`
+	// Scope is what cannot be delivered. It decides which remedies are offered.
+	Scope Scope `json:"scope,omitempty"`
+}
+
+// Scope is what a halt is about.
+type Scope string
+
+// The scopes. on_error = "isolate" gets past all but the first.
+const (
+	OfConnector Scope = ""
+	OfTable     Scope = "table"
+	OfRow       Scope = "row"
+	OfEvent     Scope = "event"
+	OfMessage   Scope = "message"
+)
+
+// In returns a copy of h with a scope, unless it has one. It returns nil for nil.
+func (h *Halt) In(scope Scope) *Halt {
+	if h == nil || h.Scope != OfConnector {
+		return h
+	}
+	scoped := *h
+	scoped.Scope = scope
+	return &scoped
 }
 
 // New returns a halt with a formatted detail.

@@ -5,8 +5,7 @@ import "strings"
 // ForConnector returns a copy of h to show to an operator, in which the pgsource
 // commands of the remedy can be run as they stand. It returns nil for nil.
 //
-// The code that raises a halt writes the short form of a command. Store that form:
-// the first release compares a stored remedy with its own texts.
+// The code that raises a halt writes the short form of a command, which is also what is stored.
 func ForConnector(h *Halt, connector string) *Halt {
 	if h == nil {
 		return nil

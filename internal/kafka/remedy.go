@@ -54,8 +54,3 @@ func command(cfg config.Kafka, tool string, args ...string) string {
 
 // plainWord matches what a shell passes on unchanged.
 var plainWord = regexp.MustCompile(`^[\w.,:=-]+$`)
-
-// RaiseLimitRemedy is the remedy for a record of so many bytes that its topic refuses.
-func RaiseLimitRemedy(cfg config.Kafka, topic string, bytes int) string {
-	return fmt.Sprintf("raise the topic's limit with `%s`, or add the large column to exclude_columns; then start pgsource again", RaiseLimitCommand(cfg, topic, bytes))
-}

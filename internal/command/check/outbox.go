@@ -16,13 +16,10 @@ import (
 func (c *checker) checkOutbox(plan *tables.Plan, stored offsets.Table) (backfill string) {
 	name, h := plan.Def.Name, stored.History.Outbox
 	c.failTable(name, plan.OutboxProblem(c.connector, stored))
-	if stored.NeedsBackfill != "" && !stored.Idle {
-		c.warnTable(name, tables.OutboxRemedy(c.connector.Name, name.String()), "events of %s may be missing: %s", name, stored.NeedsBackfill)
-	}
 	switch {
 	case !c.connector.Backfills(name):
 		return "never"
-	case h != nil && !h.Backfilling && !stored.Copied:
+	case h != nil && len(c.stored.Token.Of(name)) == 0 && !stored.Copied:
 		c.warnTable(name, "remove backfill from the outbox block. To send old rows, insert them again",
 			"the old rows of %s will not be sent: an outbox is backfilled only when it is first delivered", name)
 		return "never"

@@ -7,6 +7,7 @@ import (
 
 	"github.com/pgsource/pgsource/config"
 	"github.com/pgsource/pgsource/internal/command/report"
+	"github.com/pgsource/pgsource/internal/engine/health"
 	"github.com/pgsource/pgsource/internal/engine/tables"
 	"github.com/pgsource/pgsource/internal/fault"
 	"github.com/pgsource/pgsource/internal/kafka"
@@ -25,17 +26,34 @@ func (c *checker) checkStored() {
 
 // checkTrouble warns of what an earlier run has left out of a table.
 func (c *checker) checkTrouble(stored offsets.Table) {
-	if p := fault.ForConnector(stored.Problem, c.connector.Name); p != nil && c.connector.Isolate && stored.History.Retry.Failures > 0 && !c.found(p) {
+	if p := fault.ForConnector(stored.Flow.Problem, c.connector.Name); p != nil && c.connector.Isolate && stored.Flow.Failures > 0 && !c.found(p) {
 		c.warnTable(stored.Name, p.Remedy, "%s is set aside. Whether the cause is fixed will show when the connector next tries the table: %v", stored.Name, p)
 	}
-	if leftOut := stored.History.LeftOut; leftOut.Open > 0 {
+	summary := c.summary(stored.Name)
+	switch d := summary.Unpaid; {
+	case summary.Failing != nil:
+		h := fault.ForConnector(summary.Failing.Failure, c.connector.Name)
+		c.warnTable(stored.Name, h.Remedy, "the backfill or repair of %s cannot go on. Whether the cause is fixed will show when it is next tried: %v", stored.Name, h)
+	case d != nil && stored.History.Outbox != nil:
+		c.warnTable(stored.Name, tables.Settlement(c.connector.Name, stored.Name, d), "events of %s may be missing: %s", stored.Name, d.Why())
+	case d != nil:
+		c.warnTable(stored.Name, tables.Settlement(c.connector.Name, stored.Name, d), "the topic of %s no longer matches the table: %s", stored.Name, d.Why())
+	}
+	if open := stored.Count(health.RowLeftOut); open > 0 {
 		remedy := "Fix the cause, then run `pgsource verify --repair` on the table"
 		if stored.History.Outbox != nil {
 			remedy = "Fix the cause; " + tables.OutboxRemedy(c.connector.Name, stored.Name.String())
 		}
 		c.warnTable(stored.Name, fmt.Sprintf("topic %s says which rows and why. %s", tables.ErrorsTopic(c.connector).Name, remedy),
-			"the topic of %s may lack %s that could not be delivered: %s", stored.Name, report.Count(int(leftOut.Open), "row"), leftOut.Reason)
+			"the topic of %s may lack %s that could not be delivered: %s", stored.Name, report.Count(int(open), "row"), stored.LeftOut.Reason)
 	}
+}
+
+func (c *checker) summary(name config.TableName) health.Summary {
+	if c.stored == nil {
+		return health.Summary{}
+	}
+	return tables.Summary(c.connector, c.stored, name)
 }
 
 // found reports whether a stored halt is among the errors.
@@ -79,6 +97,8 @@ func (c *checker) cause(ctx context.Context, halt *fault.Halt) verdict {
 		return gone
 	case halt.Reason == fault.RecordTooLarge && halt.Topic != "":
 		return c.recordStillTooLarge(ctx, halt)
+	case halt.Reason == fault.PartitionsChanged: // added partitions are left unused
+		return gone
 	case halt.Reason == fault.TableTruncated && c.connector.Records.Truncate != config.TruncateHalt:
 		return gone
 	case halt.Reason == fault.TableTruncated && c.sameTables():
@@ -87,7 +107,7 @@ func (c *checker) cause(ctx context.Context, halt *fault.Halt) verdict {
 	case halt.Reason == fault.SourceChanged, halt.Reason == fault.StreamFailed:
 		return unknown
 	// The stream will bring the same change again.
-	case halt.Gap && c.sameTables(), halt.Reason == fault.ValueUnsupported && c.sameTables() && c.stored.Token.IsComplete():
+	case halt.Gap && c.sameTables(), halt.Reason == fault.ValueUnsupported && c.sameTables() && len(c.stored.Token.All()) == 0:
 		return present
 	}
 	return unknown
@@ -111,9 +131,7 @@ func (c *checker) recordStillTooLarge(ctx context.Context, halt *fault.Halt) ver
 	case halt.Topic != c.kafka.OffsetsTopic && !slices.ContainsFunc(c.planned, func(t plannedTable) bool { return t.topic == halt.Topic && c.unchanged(t) }):
 		return unknown
 	}
-	if halt.Remedy = kafka.RaiseLimitRemedy(c.kafka, halt.Topic, halt.Bytes); !c.connector.Isolate && halt.Topic != c.kafka.OffsetsTopic {
-		halt.Remedy += tables.IsolateHint
-	}
+	halt.Remedy = tables.Remedied(c.kafka, c.connector, halt).Remedy
 	return present
 }
 
@@ -121,12 +139,12 @@ func (c *checker) recordStillTooLarge(ctx context.Context, halt *fault.Halt) ver
 func (c *checker) sameTables() bool {
 	remaining := 0
 	for _, t := range c.stored.Tables {
-		if !t.Idle {
+		if !t.Idle() {
 			remaining++
 		}
 	}
 	for _, t := range c.planned {
-		if t.stored.Topic == "" || t.stored.Idle {
+		if t.stored.Idle() {
 			continue
 		}
 		if remaining--; !c.unchanged(t) {

@@ -33,7 +33,7 @@ func (c *checker) checkTables(ctx context.Context, conn *pgx.Conn, s server) {
 	stored := c.storedTables()
 	exclusions := tables.NewExclusions(c.connector, stored, found)
 	for _, def := range found.Tables {
-		c.checkTable(def, tables.Upgrade(c.connector, stored[def.Name], found), exclusions, s)
+		c.checkTable(def, tables.WithHistory(c.connector, stored[def.Name], found), exclusions, s)
 		c.checkLeftOut(def)
 	}
 	c.checkPassedOver(found.PassedOver)
@@ -113,9 +113,6 @@ func (c *checker) checkTable(def *catalog.Table, stored offsets.Table, exclusion
 	}
 	if !plan.Outbox || t.Backfill != "never" { // or its rows are never read
 		c.checkReadable(def, s)
-	}
-	if stored.NeedsBackfill != "" && !stored.Idle && !plan.Outbox {
-		c.warnTable(def.Name, "run `pgsource backfill` on the table", "the topic of %s no longer matches the table: %s", def.Name, stored.NeedsBackfill)
 	}
 	c.checkTrouble(stored)
 	c.Tables = append(c.Tables, t)

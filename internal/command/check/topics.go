@@ -9,7 +9,6 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/pgsource/pgsource/config"
 	"github.com/pgsource/pgsource/internal/engine/tables"
 	"github.com/pgsource/pgsource/internal/fault"
 	"github.com/pgsource/pgsource/internal/kafka"
@@ -42,7 +41,6 @@ func (c *checker) checkTopics(ctx context.Context) {
 		topic, exists := topics[t.topic]
 		if exists {
 			c.failTopic(t, t.plan.TopicProblem(topic))
-			c.failTopic(t, tables.PartitionsProblem(t.stored, topic))
 		}
 		if seen[t.topic] { // it is shared
 			continue
@@ -125,33 +123,10 @@ func (c *checker) checkPermissions(allowed kafka.Permissions) (usable bool) {
 		}
 	}
 	const remedy = "allow the Kafka user Read on the data topics"
-	switch unreadable, settings := allowed.Denials(kmsg.ACLOperationRead), readingSettings(c.connector); {
-	case !usable || len(unreadable) == 0:
-	case len(settings) > 0:
-		c.fail(fault.New(fault.AccessDenied, "%s, and the connector must read it for %s", unreadable[0].Detail, strings.Join(settings, " and ")).Fix(remedy))
-	case c.connector.Isolate:
-		c.warn(remedy, "%s, so the topic cannot be verified, repaired or pruned, and a table that is set aside cannot come back", unreadable[0].Detail)
-	default:
-		c.warn(remedy, "%s, so the topic cannot be verified, repaired or pruned", unreadable[0].Detail)
+	if unreadable := allowed.Denials(kmsg.ACLOperationRead); usable && len(unreadable) > 0 {
+		c.warn(remedy, "%s, so the topic cannot be verified, audited or repaired, and keeps its rows after a TRUNCATE", unreadable[0].Detail)
 	}
 	return usable
-}
-
-// readingSettings lists the settings that cannot work unless the connector reads its topics.
-func readingSettings(c *config.Connector) (settings []string) {
-	if c.Records.Truncate == config.TruncateDelete {
-		settings = append(settings, `truncate = "delete"`)
-	}
-	if c.RepairSchemaChanges {
-		settings = append(settings, `on_schema_change = "repair"`)
-	}
-	if c.Audit != nil {
-		settings = append(settings, "the audit block")
-	}
-	if tables.SharesTopics(c) {
-		settings = append(settings, "removing a table's rows from a shared topic")
-	}
-	return settings
 }
 
 // checkOwnTopics checks the topics that are no table's.

@@ -10,7 +10,9 @@ import (
 	"strings"
 
 	"github.com/pgsource/pgsource/config"
+	"github.com/pgsource/pgsource/internal/engine/health"
 	"github.com/pgsource/pgsource/internal/engine/history"
+	"github.com/pgsource/pgsource/internal/engine/job"
 	"github.com/pgsource/pgsource/internal/engine/tables"
 	"github.com/pgsource/pgsource/internal/fault"
 	"github.com/pgsource/pgsource/internal/kafka"
@@ -52,42 +54,40 @@ func decide(c *config.Connector, f facts, adopt bool) Plan {
 	p.note(gap)
 	p.note(damage)
 	p.NewSlot = gap != nil || damage != nil && f.state.Position == nil
-	everyTable := gap != nil || damage != nil
 
-	p.next = offsets.State{Tables: f.tables(c, damage != nil), Control: f.state.Control, Requests: slices.Clone(f.state.Requests)}
-	if !p.NewSlot && f.state.Position != nil {
-		position := *f.state.Position
-		if p.next.Position = &position; damage == nil {
-			p.next.Token = f.state.Token
-		}
-		position.Token = p.next.Token.ID()
+	p.next = offsets.State{
+		Tables: f.tables(c, damage != nil), Topics: f.state.Topics, Token: job.NewToken(job.Head{}, nil),
+		Control: f.state.Control, Requests: slices.Clone(f.state.Requests),
 	}
-
-	unfinished := map[config.TableName]bool{}
-	for _, entry := range f.state.Token.Remaining() {
-		unfinished[entry.TableName] = true
+	if !p.NewSlot {
+		p.next.Position = f.state.Position
+	}
+	if gap == nil && damage == nil {
+		return p
+	}
+	for _, j := range f.state.Token.All() {
+		if j.FormerTag != "" { // no backfill makes up for this
+			p.next.Token.Add(j.Table, j.Work, j.Queued, j.NotBefore)
+		}
 	}
 	var unasked []config.TableName
 	for _, name := range slices.SortedFunc(maps.Keys(p.next.Tables), func(a, b config.TableName) int { return strings.Compare(a.String(), b.String()) }) {
 		t := p.next.Tables[name]
+		policy := tables.PolicyOf(c, tables.RouteOf(c, name), &t, offsets.DataTopic{})
+		policy.Jobs = f.state.Token.Of(name)
 		if t.History.Outbox != nil {
-			p.next.Tables[name] = p.outbox(t, p.NewSlot && !adopt)
+			p.next.Tables[name] = p.outbox(t, policy, p.NewSlot && !adopt)
 			continue
 		}
-		moved := tables.PartitionsProblem(t, f.topics[t.Topic])
-		if p.note(moved); moved == nil && !everyTable {
-			continue
-		}
-		if t.Catalog = (offsets.Fingerprint{}); moved != nil {
-			t.Partitions = f.topics[t.Topic].Partitions
-		}
+		t.Catalog = offsets.Fingerprint{}
 		switch {
-		case t.Idle || !c.Selects(name): // it is pruned if it ever comes back
-			t.Idle = true
-		case adopt && moved == nil && !unfinished[name] && (t.Copied || !c.Backfills(name)):
+		case t.Idle() || !c.Selects(name): // it is sent afresh if it ever comes back
+			t.State, _ = t.On(health.Lost{}, policy)
+		case adopt && t.Summary(policy).Job == nil && (t.Copied || !c.Backfills(name)):
 			p.Adopt = append(p.Adopt, name.String())
 		default:
-			t.Idle, t.Copied, p.Backfill = true, false, append(p.Backfill, name.String())
+			t.State, _ = t.On(health.Lost{}, policy)
+			p.Backfill = append(p.Backfill, name.String())
 			if !c.Backfills(name) {
 				unasked = append(unasked, name)
 			}
@@ -102,16 +102,18 @@ func decide(c *config.Connector, f facts, adopt bool) Plan {
 
 // outbox returns what to store of one. Its backfill cannot go on, as the record of its
 // streamed rows is not kept.
-func (p *Plan) outbox(t offsets.Table, missed bool) offsets.Table {
-	unfinished := t.History.Outbox.Backfilling && !t.Copied
-	if t.History.Outbox = (&history.Outbox{Topics: t.History.Outbox.Topics}); unfinished {
-		t.NeedsBackfill = tables.OutboxUnfinished
-	}
-	if !t.Idle && (missed || unfinished) {
+func (p *Plan) outbox(t offsets.Table, policy health.Policy, missed bool) offsets.Table {
+	policy.Kind = health.Outbox
+	if !t.Idle() && (missed || policy.Scanning()) {
 		p.Outboxes = append(p.Outboxes, t.Name.String())
 	}
+	var event health.Event = health.Found{Cause: health.OldRowsMissed}
+	if missed {
+		event = health.Lost{}
+	}
+	t.State, _ = t.On(event, policy)
 	if p.NewSlot {
-		t.Catalog, t.Idle = offsets.Fingerprint{}, t.Idle || missed
+		t.Catalog = offsets.Fingerprint{}
 	}
 	return t
 }
@@ -149,17 +151,17 @@ func (f facts) damage() *fault.Halt {
 // tables returns the stored ones. If records are damaged, any table with a topic
 // may have had one.
 func (f facts) tables(c *config.Connector, damaged bool) map[config.TableName]offsets.Table {
-	all := maps.Clone(f.state.Tables)
+	all, streaming := maps.Clone(f.state.Tables), health.Flow{Stage: health.Streaming}
 	for _, def := range f.catalog.Tables {
 		topic, exists := f.topics[record.Topic(c, def.Name)]
 		switch _, stored := all[def.Name]; {
 		case !damaged || stored:
 		case c.Table(def.Name).Outbox != nil: // a backfill could repeat its events
-			all[def.Name] = offsets.Table{Name: def.Name, Topic: record.Topic(c, def.Name), Partitions: 1, History: history.Table{Kept: true, Outbox: &history.Outbox{}}}
+			all[def.Name] = offsets.Table{Name: def.Name, Topic: record.Topic(c, def.Name), Partitions: 1, History: history.Table{Kept: true, Outbox: &history.Outbox{}}, State: health.State{Flow: streaming}}
 		case exists:
 			all[def.Name] = offsets.Table{
 				Name: def.Name, Key: def.BestKey().Names(), Topic: topic.Name, TopicID: topic.ID, Partitions: topic.Partitions,
-				Settings: tables.Settings(c, def.Name), Copied: true,
+				Settings: tables.Settings(c, def.Name), State: health.State{Flow: streaming, Copied: true},
 			}
 		}
 	}

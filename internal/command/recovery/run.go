@@ -204,11 +204,16 @@ func (r *recovery) records(state offsets.State) []*kgo.Record {
 		request.ID = cmp.Or(request.ID, rand.Text())
 		records = append(records, r.store.Request(request))
 	}
-	if state.Token.ID() != 0 {
-		records = append(records, r.store.Plan(state.Token), r.store.Cursor(state.Token))
+	for _, topic := range state.Topics {
+		records = append(records, r.store.DataTopic(topic))
+	}
+	for _, j := range state.Token.All() {
+		records = append(records, r.store.Job(state.Token, j))
 	}
 	if state.Position != nil {
-		records = append(records, r.store.Position(*state.Position))
+		position := *state.Position
+		position.Token = state.Token.Head()
+		records = append(records, r.store.Position(position))
 	}
 	return records
 }

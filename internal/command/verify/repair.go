@@ -9,6 +9,8 @@ import (
 	"github.com/pgsource/pgsource/config"
 	"github.com/pgsource/pgsource/internal/command/report"
 	"github.com/pgsource/pgsource/internal/compare"
+	"github.com/pgsource/pgsource/internal/engine/health"
+	"github.com/pgsource/pgsource/internal/engine/tables"
 	"github.com/pgsource/pgsource/offsets"
 )
 
@@ -43,15 +45,19 @@ func (v *Verifier) Repair(ctx context.Context, results []Result) error {
 		case failure != nil:
 			results[i].Note, results[i].marked, results[i].leftOut = failure.Error()+"; the request for a repair is stored", false, false
 		case before.Verdict == Equal:
-			results[i].noteCleared(state.Tables[before.name])
-			results[i].Note = joinNotes(results[i].Note, v.unproved())
+			results[i].noteCleared(state.Tables[before.name], tables.Summary(v.config, state, before.name))
+			results[i].Note = joinNotes(results[i].Note, v.unproved(before.name))
 		default:
 			again, places = append(again, before.name), append(places, i)
 		}
 	}
 	repaired, err := v.Compare(ctx, again, nil)
 	for i, after := range repaired {
-		after.Repaired = new(results[places[i]].Counts)
+		if j := tables.Summary(v.config, state, after.name).Failing; j != nil {
+			after.Note = joinNotes(after.Note, "its repair cannot go on: "+j.Failure.Error(), j.Failure.Remedy)
+		} else {
+			after.Repaired = new(results[places[i]].Counts)
+		}
 		results[places[i]] = after
 	}
 	return err
@@ -62,12 +68,12 @@ func (r Result) repairable() bool {
 }
 
 // noteCleared says what the repair of an Equal table has cleared.
-func (r *Result) noteCleared(stored offsets.Table) {
+func (r *Result) noteCleared(stored offsets.Table, summary health.Summary) {
 	r.Note = leftOutNote(stored)
 	if r.leftOut && r.Note == "" {
 		r.Note, r.leftOut = "it no longer counts rows as left out", false
 	}
-	if r.marked && stored.NeedsBackfill == "" {
+	if r.marked && summary.Unpaid == nil {
 		r.Note, r.marked = joinNotes("it is no longer marked as needing a backfill", r.Note), false
 	}
 }
@@ -79,7 +85,7 @@ func (v *Verifier) request(ctx context.Context, names []config.TableName) error 
 	}
 	v.Progress().Begin(report.Count(len(names), "table"), "waiting for the repair", 0)
 	return v.watch.await(ctx, func(state *offsets.State) (bool, error) {
-		if !slices.ContainsFunc(names, func(name config.TableName) bool { return backfilling(state, name) }) {
+		if !slices.ContainsFunc(names, func(name config.TableName) bool { return v.working(state, name) }) {
 			return true, nil
 		}
 		if state.Control.BackfillPaused {

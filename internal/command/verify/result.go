@@ -10,6 +10,8 @@ import (
 	"github.com/pgsource/pgsource/config"
 	"github.com/pgsource/pgsource/internal/command/report"
 	"github.com/pgsource/pgsource/internal/compare"
+	"github.com/pgsource/pgsource/internal/engine/health"
+	"github.com/pgsource/pgsource/internal/engine/job"
 	"github.com/pgsource/pgsource/internal/engine/tables"
 	"github.com/pgsource/pgsource/internal/kafka"
 	"github.com/pgsource/pgsource/internal/postgres/catalog"
@@ -75,7 +77,7 @@ func (v *Verifier) Tables(ctx context.Context) ([]config.TableName, error) {
 		names[def.Name] = true
 	}
 	for name, stored := range state.Tables {
-		if !stored.Idle && v.config.Selects(name) {
+		if !stored.Idle() && v.config.Selects(name) {
 			names[name] = true
 		}
 	}
@@ -94,10 +96,13 @@ func (v *Verifier) discover(ctx context.Context) error {
 	return err
 }
 
-// unproved says what a comparison under the connector's settings leaves open, or is "".
-func (v *Verifier) unproved() string {
-	if v.config.Records.Deletes == config.DeletesDrop {
+// unproved says what a comparison of a table leaves open, or is "".
+func (v *Verifier) unproved(name config.TableName) string {
+	switch {
+	case v.config.Records.Deletes == config.DeletesDrop:
 		return "ghosts were not looked for, since deletes are dropped"
+	case v.config.Table(name).KeepRemovedRows:
+		return "ghosts were not looked for, since removed rows are kept"
 	}
 	return ""
 }
@@ -105,11 +110,11 @@ func (v *Verifier) unproved() string {
 // leftOutNote is "" unless the connector has left rows out since the topic was last
 // known to be right.
 func leftOutNote(stored offsets.Table) string {
-	left := stored.History.LeftOut
-	if left.Open == 0 {
+	open := stored.Count(health.RowLeftOut)
+	if open == 0 {
 		return ""
 	}
-	return fmt.Sprintf("the connector has left out %s (%s)", report.Count(int(left.Open), "row"), left.Reason)
+	return fmt.Sprintf("the connector has left out %s (%s)", report.Count(int(open), "row"), stored.LeftOut.Reason)
 }
 
 func joinNotes(notes ...string) string {
@@ -118,9 +123,9 @@ func joinNotes(notes ...string) string {
 
 // target is a table that can be compared.
 type target struct {
-	plan       *tables.Plan
-	partitions int32
-	stored     offsets.Table
+	plan    *tables.Plan
+	stored  offsets.Table
+	summary health.Summary
 }
 
 // target returns how to compare a table, or what stands in the way of comparing it.
@@ -140,21 +145,19 @@ func (v *Verifier) target(ctx context.Context, name config.TableName) (t target,
 		return t, "it is no longer in the database or the publication", nil
 	}
 	def := v.catalog.Tables[at]
-	t = target{tables.NewPlan(v.config, def, stored), topic.Partitions, stored}
+	t = target{tables.NewPlan(v.config, def, stored), stored, tables.Summary(v.config, state, name)}
 	switch {
 	case def.Problem != nil:
 		obstacle = def.Problem.Error()
 	case def.Unreadable != nil && t.plan.Mirror():
 		obstacle = def.Unreadable.Error()
-	case stored.Idle && stored.Problem != nil:
-		obstacle = stored.Problem.Error()
-	case stored.Idle || stored.Topic == "":
+	case stored.Flow.Problem != nil:
+		obstacle = stored.Flow.Problem.Error()
+	case stored.Idle():
 		obstacle = "the connector has not started delivering it yet"
 	case !t.plan.Mirror():
-	case backfilling(state, name):
+	case v.working(state, name):
 		obstacle = "a backfill or repair is under way"
-	case tables.PartitionsProblem(stored, topic) != nil:
-		obstacle = tables.PartitionsProblem(stored, topic).Error()
 	case stored.Topic != topic.Name || stored.TopicID != topic.ID:
 		obstacle = "its topic is gone, or is not the one that the connector has written"
 	case stored.Settings != t.plan.Settings || stored.History.Route.Events:
@@ -165,22 +168,25 @@ func (v *Verifier) target(ctx context.Context, name config.TableName) (t target,
 	return t, obstacle, nil
 }
 
-// backfilling reports whether a backfill or repair of a table is under way or asked for.
-func backfilling(state *offsets.State, name config.TableName) bool {
-	return slices.ContainsFunc(state.Token.Remaining(), func(e offsets.Entry) bool { return e.TableName == name }) ||
+// working reports whether a backfill or repair of a table is under way, queued or asked for.
+func (v *Verifier) working(state *offsets.State, name config.TableName) bool {
+	j := tables.Summary(v.config, state, name).Job
+	return j != nil && (j.Origin != job.Migration || j.Begun && !v.config.ReportSchemaChanges) ||
 		slices.ContainsFunc(state.Requests, func(r offsets.Request) bool { return r.Action != offsets.Cancel && slices.Contains(r.Tables, name) })
 }
 
 // judge names the outcome of a comparison that has found differences.
-func judge(found *compare.Result, own compare.Outcome, stored offsets.Table) (Verdict, string) {
+func judge(found *compare.Result, own compare.Outcome, t target) (Verdict, string) {
 	switch {
 	case found.Doubt != nil:
 		return Unsettled, found.Doubt.Error() + ", so these may be changes in flight"
 	case own.Missing > 0 && found.Extent.Dropped > 0:
 		return Expired, fmt.Sprintf("retention has dropped the first %d offsets of its topic", found.Extent.Dropped)
-	case stored.NeedsBackfill != "":
-		return Different, stored.NeedsBackfill
-	case own.Missing > 0 && !stored.Copied:
+	case t.summary.Unpaid != nil:
+		return Different, t.summary.Unpaid.Why()
+	case t.summary.Pending != nil:
+		return Different, t.summary.Pending.Why()
+	case own.Missing > 0 && !t.stored.Copied:
 		return Different, "it has not been backfilled"
 	}
 	return Different, ""

@@ -14,6 +14,7 @@ import (
 	"github.com/pgsource/pgsource/internal/kafka"
 	"github.com/pgsource/pgsource/internal/postgres"
 	"github.com/pgsource/pgsource/internal/postgres/catalog"
+	"github.com/pgsource/pgsource/snapshot"
 )
 
 // Verifier compares one connector's tables, one at a time.
@@ -35,7 +36,7 @@ func Open(ctx context.Context, cfg config.Kafka, c *config.Connector, log hclog.
 	if v.watch, err = newWatch(cfg, &v.session); err != nil {
 		return nil, err
 	}
-	options := compare.Options{Kafka: cfg, Config: c, Log: log, Passed: v.watch.pass, Strict: c.Records.Truncate == config.TruncateDelete}
+	options := compare.Options{Kafka: cfg, Config: c, Log: log, Passed: v.watch.pass, Pace: snapshot.NewPace(c.Backfill.MaxRowsPerSecond)}
 	if v.comparer, err = compare.Open(ctx, options); err != nil {
 		return nil, err
 	}

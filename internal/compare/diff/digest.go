@@ -8,7 +8,7 @@ import (
 )
 
 // Digest is a word for each column of a row, and a last one for any fields that the
-// table lacks. Columns are kept apart because a record may leave some out.
+// table lacks. Columns are kept apart because a filled value may be newer than its record.
 type Digest []byte
 
 const wordSize = 4

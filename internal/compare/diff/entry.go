@@ -7,6 +7,8 @@ import "encoding/binary"
 
 // Entry is what the table, or a record, or a whole topic says of one key.
 type Entry struct {
+	// Subject tells the tables of a shared topic apart.
+	Subject int
 	// Partition is where the record is, or where the row belongs. A key on two
 	// partitions is two keys.
 	Partition int32
@@ -16,7 +18,7 @@ type Entry struct {
 	// Count is the number of rows with the key. In a record of a table without a
 	// key it is what the record adds: 1 or -1.
 	Count int64
-	// Era counts the truncates of the partition before the record.
+	// Era counts the truncates of the partition before the record, in a table without a key.
 	Era int64
 	// Recent marks a record of a change that the table's read may not have seen.
 	Recent bool
@@ -25,27 +27,19 @@ type Entry struct {
 	Text []byte
 	// Want is the table's Count, in an entry that a Fold yields.
 	Want int64
-	// Voided says that the key's last record is a row, which a truncate record has
-	// voided. Only a Fold with Rules.VoidedAreGhosts sets it.
-	Voided bool
 }
 
 // Missing is the number of rows that the topic lacks.
 func (e Entry) Missing() int64 { return max(e.Want-e.Count, 0) }
 
 // Ghosts is the number of rows that only the topic has.
-func (e Entry) Ghosts() int64 {
-	if e.Voided {
-		return 1 - e.Want
-	}
-	return max(e.Count-e.Want, 0)
-}
+func (e Entry) Ghosts() int64 { return max(e.Count-e.Want, 0) }
 
 // Stale reports whether both have the row, with other values.
 func (e Entry) Stale() bool { return e.Want == e.Count && e.Want > 0 }
 
-// The flags share a number with the era.
-const recentFlag, voidedFlag, flagBits = 1, 2, 2
+// The flag shares a number with the era.
+const recentFlag, flagBits = 1, 1
 
 // Append appends the entry's encoding.
 func (e Entry) Append(dst []byte) []byte {
@@ -53,10 +47,7 @@ func (e Entry) Append(dst []byte) []byte {
 	if e.Recent {
 		era |= recentFlag
 	}
-	if e.Voided {
-		era |= voidedFlag
-	}
-	for _, n := range [...]int64{int64(e.Partition), e.Count, e.Want, era} {
+	for _, n := range [...]int64{int64(e.Subject), int64(e.Partition), e.Count, e.Want, era} {
 		dst = binary.AppendUvarint(dst, uint64(n))
 	}
 	dst = append(binary.AppendUvarint(dst, uint64(len(e.Key))), e.Key...)
@@ -76,8 +67,8 @@ func Decode(data []byte) (e Entry) {
 		value, data = data[:size:size], data[size:]
 		return value
 	}
-	e.Partition, e.Count, e.Want, e.Era = int32(number()), number(), number(), number()
-	e.Era, e.Recent, e.Voided = e.Era>>flagBits, e.Era&recentFlag != 0, e.Era&voidedFlag != 0
+	e.Subject, e.Partition, e.Count, e.Want, e.Era = int(number()), int32(number()), number(), number(), number()
+	e.Era, e.Recent = e.Era>>flagBits, e.Era&recentFlag != 0
 	e.Key, e.Digest = field(), field()
 	e.Text = data
 	return e

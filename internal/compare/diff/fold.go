@@ -16,17 +16,8 @@ type Eras map[int32]int64
 // Rules are what a Fold must know of the table and its topic.
 type Rules struct {
 	Keyless bool
-	// Placeholders says that a topic is not expected to hold every large value.
-	Placeholders bool
-	// LatestOnly says that a placeholder does not stand for the value of the record before.
-	LatestOnly bool
-	// VoidedAreGhosts says that a key which the table lacks needs a delete of its own,
-	// and a truncate record is not enough. It does not apply if Keyless.
-	VoidedAreGhosts bool
-	// CountsRemovals says, if Keyless, that the removal of a row which the topic never had is a difference.
-	CountsRemovals bool
-	// DeletesDropped says that a topic is expected to keep the rows that the table has lost.
-	DeletesDropped bool
+	// KeepsRemoved says, if Keyless, that the topic is expected to keep rows that the table has lost.
+	KeepsRemoved bool
 	// Only leaves out every key but those of the Suspects.
 	Only bool
 	// Before is as of the last record that is not Recent, and After as of the last of all.
@@ -61,7 +52,7 @@ func (f *Fold) Reset() {
 }
 
 func (f *Fold) find(e *Entry, create bool) *key {
-	f.id = append(binary.AppendVarint(f.id[:0], int64(e.Partition)), e.Key...)
+	f.id = append(binary.AppendVarint(binary.AppendVarint(f.id[:0], int64(e.Subject)), int64(e.Partition)), e.Key...)
 	at, found := f.index[string(f.id)]
 	if !found {
 		if !create {
@@ -72,7 +63,7 @@ func (f *Fold) find(e *Entry, create bool) *key {
 		}
 		at = len(f.keys)
 		f.index[string(f.id)] = at
-		f.keys = append(f.keys, key{Entry: Entry{Partition: e.Partition, Key: f.arena.Clone(e.Key), Era: f.Before[e.Partition]}})
+		f.keys = append(f.keys, key{Entry: Entry{Subject: e.Subject, Partition: e.Partition, Key: f.arena.Clone(e.Key), Era: f.Before[e.Partition]}})
 	}
 	return &f.keys[at]
 }
@@ -81,7 +72,6 @@ func (f *Fold) find(e *Entry, create bool) *key {
 func (f *Fold) Suspect(e Entry) {
 	k := f.find(&e, true)
 	k.Digest, k.Count, k.Era, k.Text = f.arena.Clone(e.Digest), e.Count, e.Era, f.arena.Clone(e.Text)
-	k.Voided = e.Voided
 }
 
 // Row takes a row of the table.
@@ -102,7 +92,8 @@ func (f *Fold) Record(e Entry) {
 		return
 	}
 	f.advance(k, e.Era, e.Recent)
-	if k.Recent = e.Recent; f.Keyless {
+	k.Recent = e.Recent
+	if f.Keyless {
 		// After a truncate record the topic should have every row, so the removal of one
 		// that it never had counts as a missing row. Without one, the row may be older than
 		// the topic's start. No later record makes up for it, or an update whose two sides
@@ -110,20 +101,16 @@ func (f *Fold) Record(e Entry) {
 		if k.Count >= 0 || e.Count < 0 {
 			k.Count += e.Count
 		}
-		if k.Era == 0 || !f.CountsRemovals {
+		if k.Era == 0 {
 			k.Count = max(k.Count, 0)
 		}
 		return
 	}
-	if e.Count > 0 && len(k.Digest) == 0 {
+	if len(k.Digest) == 0 {
 		k.Digest = f.arena.Clone(e.Digest)
 	}
-	for at := 0; at < len(e.Digest); at += wordSize {
-		if word := e.Digest.word(at); word != unavailable || k.Count == 0 || f.LatestOnly {
-			k.Digest.set(at, word)
-		}
-	}
-	k.Count, k.Voided = e.Count, false
+	copy(k.Digest, e.Digest)
+	k.Count = e.Count
 }
 
 // advance takes a key through the truncates up to an era. With judge, each state
@@ -133,24 +120,22 @@ func (f *Fold) advance(k *key, era int64, judge bool) {
 		k.matched = k.matched || f.equal(k)
 	}
 	if k.Era != era {
-		k.Voided = k.Voided || k.Count > 0 && f.VoidedAreGhosts && !f.Keyless
 		k.Era, k.Count, k.Recent = era, 0, k.Recent || era > f.Before[k.Partition]
 		k.matched = k.matched || judge && f.equal(k)
 	}
 }
 
 func (f *Fold) equal(k *key) bool {
-	if f.DeletesDropped && k.Count >= k.Want && (f.Keyless || k.Want == 0) {
+	if f.KeepsRemoved && k.Count >= k.Want {
 		return true
 	}
 	if k.Count != k.Want || k.Count == 0 {
-		return k.Count == k.Want && !k.Voided
+		return k.Count == k.Want
 	}
 	for at := 0; at < len(k.row); at += wordSize {
 		switch word := k.Digest.word(at); {
 		case word&^filled == k.row.word(at):
 		case word&filled != 0 && k.Recent:
-		case word == unavailable && f.Placeholders:
 		default:
 			return false
 		}
@@ -165,7 +150,8 @@ func (f *Fold) Differences() iter.Seq[Entry] {
 	return func(yield func(Entry) bool) {
 		for i := range f.keys {
 			k := &f.keys[i]
-			if f.advance(k, f.After[k.Partition], true); !k.matched && !yield(k.Entry) {
+			f.advance(k, f.After[k.Partition], true)
+			if !k.matched && !yield(k.Entry) {
 				return
 			}
 		}

@@ -1,6 +1,10 @@
 package sequencer
 
-import "github.com/pgsource/pgsource/wal"
+import (
+	"github.com/pgsource/pgsource/internal/engine/ask"
+	"github.com/pgsource/pgsource/internal/fault"
+	"github.com/pgsource/pgsource/wal"
+)
 
 // ending is the two ways in which a sequencer stops at a place in the stream.
 type ending struct {
@@ -9,7 +13,7 @@ type ending struct {
 	haltAt *goal
 
 	drain bool
-	// drained is nil while there is a backfill to finish.
+	// drained is nil while there is a job to finish.
 	drained *goal
 }
 
@@ -20,20 +24,18 @@ type goal struct {
 }
 
 func (s *Sequencer) askWatermark(g *goal) {
-	q := new(TakeWatermark)
-	q.then = onSuccess(func() { g.at = q.LSN })
-	s.ask(q)
+	q := new(ask.TakeWatermark)
+	s.desk.Need(q, func() { g.at = q.LSN })
 }
 
 func (s *Sequencer) met(g *goal) bool {
-	return g.at != 0 && s.pos.reached(g.at) && s.polls.applied >= g.poll
+	return g.at != 0 && s.stream.Reached(g.at) && s.polls.Applied() >= g.poll
 }
 
-// haltLater ends the backfill now, and stops once all that is committed by now has
-// been delivered.
+// haltLater ends the jobs now, and stops once all that is committed by now has been delivered.
 func (s *Sequencer) haltLater(cause error) {
-	s.backfill.dropJobs()
-	s.backfill.ended, s.ending.halt, s.ending.haltAt = true, cause, new(goal)
+	s.ending.halt, s.ending.haltAt = cause, new(goal)
+	s.followControl()
 	s.askWatermark(s.ending.haltAt)
 }
 
@@ -44,18 +46,21 @@ func (s *Sequencer) checkEnd() error {
 			return e.halt
 		}
 	case !e.drain:
-	case !s.backfill.token.IsComplete() || s.polls.latest.unpublished || s.checks.busy() || s.removals.busy() || s.tables.joining():
+	case s.scheduler.Working() || s.polls.Latest().Unpublished() || s.roster.Joining():
 		e.drained = nil
 	case e.drained == nil:
 		g := new(goal)
 		e.drained = g
-		s.polls.request(0, func(poll *Poll) {
+		s.polls.Request(0, func(poll *ask.Poll) {
 			g.poll = poll.Serial
 			s.askWatermark(g)
 		})
-	case s.met(e.drained) && !s.polls.urgent:
-		s.tables.mark()
+	case s.met(e.drained) && s.reviewed == s.polls.Latest():
+		s.roster.Mark()
 		return ErrDrained
 	}
 	return nil
 }
+
+// Undelivered returns what a drain has had to leave out, or nil.
+func (s *Sequencer) Undelivered() *fault.Halt { return s.roster.Undelivered() }

@@ -26,9 +26,9 @@ func Judge(c *config.Connector, found *catalog.Catalog, offsetsTopic string) {
 func FirstRunProblem(c *config.Connector, found *catalog.Catalog) *fault.Halt {
 	problem := found.Problem(c, true)
 	for _, def := range found.Tables {
-		stored := offsets.Table{Idle: true}
+		stored := offsets.Table{}
 		if problem == nil && !c.Isolate {
-			problem = SuggestIsolate(Problem(c, NewPlan(c, def, stored), stored, nil))
+			problem = Problem(c, NewPlan(c, def, stored), stored, nil).In(fault.OfTable)
 		}
 	}
 	return problem

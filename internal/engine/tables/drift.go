@@ -5,18 +5,11 @@ import (
 
 	"github.com/jackc/pgx/v5/pgtype"
 
+	"github.com/pgsource/pgsource/internal/engine/health"
 	"github.com/pgsource/pgsource/internal/engine/history"
 	"github.com/pgsource/pgsource/internal/postgres/catalog"
 	"github.com/pgsource/pgsource/internal/postgres/sqltype"
 	"github.com/pgsource/pgsource/offsets"
-)
-
-const (
-	columnChanged = "a column was dropped, renamed or retyped"
-	labelChanged  = "an enum label or a field of a composite type was renamed or dropped"
-	rewritten     = "the table was rewritten by ALTER TABLE"
-	leafLeft      = "a partition was detached or dropped"
-	leafChanged   = "a partition was truncated, rewritten or attached again"
 )
 
 // drift finds DDL that has changed rows without streaming them. The rule is that all
@@ -27,12 +20,12 @@ type drift struct {
 	selection Selection
 	old, next offsets.Table
 	published history.Published
-	worst     Verdict
+	findings  []health.Finding
 }
 
-func findDrift(p *Plan, old, next offsets.Table, published history.Published) Verdict {
+func findDrift(p *Plan, old, next offsets.Table, published history.Published) []health.Finding {
 	d := drift{def: p.Def, selection: p.Columns, old: old, next: next, published: published}
-	// A truncate that the poll has not seen has voided the rows that it could judge.
+	// A truncate that the poll has not seen has removed the rows that it could judge.
 	voided := next.History.Published.Truncate != 0
 	if p.Def.Partitioned && !voided {
 		d.leavesThatLeft()
@@ -42,13 +35,34 @@ func findDrift(p *Plan, old, next offsets.Table, published history.Published) Ve
 	if !voided {
 		d.files(widened)
 	}
-	return d.worst
+	d.keys(p.MessageKey)
+	return d.findings
 }
 
-// found keeps the first of the gravest findings.
-func (d *drift) found(need Need, why string) {
-	if need > d.worst.Need {
-		d.worst = Verdict{need, why}
+// found keeps one finding for each cause, and those that are sure first.
+func (d *drift) found(level health.Level, cause health.Cause) {
+	switch f := (health.Finding{Cause: cause, Level: level}); {
+	case level == health.Wrong:
+		d.findings = slices.Insert(slices.DeleteFunc(d.findings, func(old health.Finding) bool { return old.Cause == cause }), 0, f)
+	case !d.has(cause):
+		d.findings = append(d.findings, f)
+	}
+}
+
+func (d *drift) has(cause health.Cause) bool {
+	return slices.ContainsFunc(d.findings, func(f health.Finding) bool { return f.Cause == cause })
+}
+
+// keys finds whether the DDL that was found may have left rows under keys that are no more.
+func (d *drift) keys(key []string) {
+	changed := d.has(health.Rewritten) && d.old.History.KeyVersion != d.next.History.KeyVersion
+	if d.has(health.LabelChanged) {
+		for range labels(slices.DeleteFunc(d.def.Layout(), func(c sqltype.Column) bool { return !slices.Contains(key, c.Name) })) {
+			changed = true
+		}
+	}
+	if changed && len(key) > 0 {
+		d.found(health.Suspect, health.KeysRewritten)
 	}
 }
 
@@ -60,7 +74,7 @@ func (d *drift) leavesThatLeft() {
 	for _, leaves := range written {
 		for oid := range leaves {
 			if _, kept := d.next.Catalog.Files[oid]; !kept {
-				d.found(Changed, leafLeft)
+				d.found(health.Wrong, health.PartitionLeft)
 			}
 		}
 	}
@@ -78,21 +92,31 @@ func (d *drift) columns() (widened bool) {
 			}
 		}
 		if c.Preset && !known && !d.selection.Omits(c.Name) && len(gone) == 0 {
-			d.found(Changed, "a column was added with a default")
+			d.found(health.Wrong, health.ColumnAdded)
 		}
 	}
 	switch {
-	case len(gone) > 0:
-		d.found(Changed, columnChanged)
-	case widened: // only a USING clause changes the values, and the catalog does not show one
-		d.found(Doubtful, columnChanged)
+	case len(gone) > d.omittedAndDropped():
+		d.found(health.Wrong, health.ColumnChanged)
+	case widened, len(gone) > 0: // only a USING clause changes the values, and the catalog does not show one
+		d.found(health.Suspect, health.ColumnChanged)
 	}
 	for _, layout := range d.published.Layouts {
 		if !d.stillHas(layout) {
-			d.found(d.afterWidening(widened), columnChanged)
+			d.found(d.afterWidening(widened), health.ColumnChanged)
 		}
 	}
 	return widened
+}
+
+// omittedAndDropped counts the columns that have gone since the last poll, and that no record had.
+func (d *drift) omittedAndDropped() (n int) {
+	for _, h := range d.old.History.Hidden {
+		if h.OID == d.def.OID && !h.Masked && h.Rows == "" && h.Number > 0 && int(h.Number) <= len(d.def.Attributes) && d.def.Attributes[h.Number-1].Dropped {
+			n++
+		}
+	}
+	return n
 }
 
 func narrower(typ uint32) []uint32 {
@@ -100,12 +124,12 @@ func narrower(typ uint32) []uint32 {
 	return integers[:max(slices.Index(integers, typ), 0)]
 }
 
-// afterWidening is the need for a sign of change that a widened column would leave too.
-func (d *drift) afterWidening(widened bool) Need {
+// afterWidening is the level for a sign of change that a widened column would leave too.
+func (d *drift) afterWidening(widened bool) health.Level {
 	if widened {
-		return Doubtful
+		return health.Suspect
 	}
-	return Changed
+	return health.Wrong
 }
 
 // stillHas reports whether the table begins with the columns of a layout. New ones only
@@ -121,9 +145,9 @@ func (d *drift) stillHas(layout history.Layout) bool {
 	// A column can also be dropped, and added again under its name.
 	for i, a := range d.def.Attributes[:last] {
 		if a.Dropped && d.isNew(i) && !catalog.Precedes(a.Version, layout.XID) {
-			d.found(Doubtful, columnChanged)
+			d.found(health.Suspect, health.ColumnChanged)
 		} else if a.Dropped && d.isNew(i) {
-			d.found(Unlikely, columnChanged)
+			d.found(health.Suspect, health.ColumnReused)
 		}
 	}
 	return now.Hash == layout.Hash
@@ -137,7 +161,7 @@ func (d *drift) isNew(index int) bool {
 
 func (d *drift) labels() {
 	if len(vanished(d.old.Catalog.Labels, d.next.Catalog.Labels))+len(vanished(d.old.History.Types, d.next.History.Types)) > 0 {
-		d.found(Changed, labelChanged)
+		d.found(health.Wrong, health.LabelChanged)
 	}
 	if len(d.published.Labels) == 0 {
 		return
@@ -149,9 +173,9 @@ func (d *drift) labels() {
 	for _, written := range d.published.Labels {
 		switch l, kept := now[written.Hash]; {
 		case !kept:
-			d.found(Changed, labelChanged)
+			d.found(health.Wrong, health.LabelChanged)
 		case l.of.Class == sqltype.Enum && !catalog.Precedes(l.version, written.XID): // it may be another label of that name
-			d.found(Doubtful, labelChanged)
+			d.found(health.Suspect, health.LabelChanged)
 		}
 	}
 }
@@ -161,7 +185,7 @@ func (d *drift) files(widened bool) {
 	was, truncate := d.old.Catalog, d.published.Truncate
 	altered := was.Altered != d.next.Catalog.Altered
 	if d.old.History.Moved != 0 && d.old.History.Moved != d.next.History.Moved {
-		d.found(Doubtful, "the table was in another schema for a while, and so out of the publication")
+		d.found(health.Suspect, health.SchemaMoved)
 	}
 	for _, leaf := range d.def.Leaves {
 		file, known := was.Files[leaf.OID]
@@ -177,11 +201,13 @@ func (d *drift) files(widened bool) {
 				d.newLeaf(leaf)
 			}
 		case altered:
-			d.found(d.afterWidening(widened), rewritten)
+			d.found(d.afterWidening(widened), health.Rewritten)
+		case d.def.SilentTruncate && !d.def.Partitioned:
+			d.found(health.Suspect, health.MaybeTruncated)
 		case was.Truncated:
-			d.found(Unlikely, leafChanged)
+			d.found(health.Suspect, health.PartitionEmptied)
 		case d.def.Partitioned:
-			d.found(Changed, leafChanged)
+			d.found(health.Wrong, health.PartitionChanged)
 		default:
 			d.maybeUnlogged()
 		}
@@ -193,15 +219,15 @@ func (d *drift) emptiedLeaf(leaf catalog.Leaf, altered bool) {
 	written, truncate := d.published.Leaves[leaf.OID], d.published.Truncate
 	switch {
 	case altered:
-		d.found(Doubtful, rewritten)
+		d.found(health.Suspect, health.Rewritten)
 	case !d.def.Partitioned:
 		if leaf.Version != truncate {
 			d.maybeUnlogged()
 		}
 	case leaf.Version != truncate:
-		d.found(Doubtful, leafChanged)
+		d.found(health.Suspect, health.PartitionChanged)
 	case written == truncate: // a second TRUNCATE in one transaction leaves no trace
-		d.found(Unlikely, leafChanged)
+		d.found(health.Suspect, health.PartitionEmptied)
 	}
 }
 
@@ -209,12 +235,12 @@ func (d *drift) emptiedLeaf(leaf catalog.Leaf, altered bool) {
 func (d *drift) newLeaf(leaf catalog.Leaf) {
 	switch written := d.published.Leaves[leaf.OID]; {
 	case leaf.Attached:
-		d.found(Changed, "a partition was attached")
+		d.found(health.Wrong, health.PartitionAttached)
 	case written == 0:
 	case leaf.Rewritten:
-		d.found(Doubtful, leafChanged)
+		d.found(health.Suspect, health.PartitionChanged)
 	case !catalog.Precedes(leaf.Linked, written): // nor does a TRUNCATE in the transaction that created it
-		d.found(Unlikely, leafChanged)
+		d.found(health.Suspect, health.PartitionEmptied)
 	}
 }
 
@@ -222,6 +248,6 @@ func (d *drift) newLeaf(leaf catalog.Leaf) {
 // CLUSTER. But a table that no publication names can be made unlogged and logged again.
 func (d *drift) maybeUnlogged() {
 	if d.def.Implicit {
-		d.found(Unlikely, "the table was rewritten, and may have been unlogged for a while")
+		d.found(health.Suspect, health.MaybeUnlogged)
 	}
 }

@@ -26,7 +26,7 @@ type exclusion struct {
 func NewExclusions(c *config.Connector, stored map[config.TableName]offsets.Table, found *catalog.Catalog) Exclusions {
 	x := Exclusions{}
 	for name, t := range stored {
-		x.Replace(name, nil, Upgrade(c, t, found).History.Hidden)
+		x.Replace(name, nil, WithHistory(c, t, found).History.Hidden)
 	}
 	return x
 }

@@ -5,36 +5,13 @@ import (
 	"slices"
 
 	"github.com/pgsource/pgsource/config"
+	"github.com/pgsource/pgsource/internal/engine/health"
 	"github.com/pgsource/pgsource/internal/engine/history"
 	"github.com/pgsource/pgsource/internal/fault"
 	"github.com/pgsource/pgsource/internal/kafka"
 	"github.com/pgsource/pgsource/offsets"
 	"github.com/pgsource/pgsource/wal"
 )
-
-// Need is how far a topic is from equal to its table, from least to most.
-type Need byte
-
-// The needs.
-const (
-	Nothing Need = iota
-	// Unlikely, Doubtful and Changed are for DDL, by how likely it is to have changed rows.
-	Unlikely
-	Doubtful
-	Changed
-	// Copy is a backfill.
-	Copy
-	// Prune is a backfill, and then a delete for each key that has vanished.
-	Prune
-	// Void is a truncate record, and then a backfill.
-	Void
-)
-
-// Verdict is a need and its cause. A table that is new to us has no cause.
-type Verdict struct {
-	Need Need
-	Why  string
-}
 
 // Facts is what a catalog poll, and Kafka, say of a table beside its definition.
 type Facts struct {
@@ -45,8 +22,10 @@ type Facts struct {
 	Sees func(xid uint32) bool
 	// Ahead is the poll's position if the stream has yet to reach it, and else 0.
 	Ahead wal.LSN
-	// Backfilling says that the table has a backfill or repair to finish.
-	Backfilling bool
+	// HasRecords says that the topic had some before the connector first asked for it.
+	HasRecords bool
+	// WasOutbox says that the table has sent events under another name.
+	WasOutbox bool
 }
 
 // Problem returns why a table cannot be delivered, whatever its topic is like, or nil.
@@ -56,26 +35,21 @@ func Problem(c *config.Connector, p *Plan, stored offsets.Table, x Exclusions) *
 		return def.Problem
 	case p.SharingProblem() != nil:
 		return p.SharingProblem()
-	case def.Unreadable != nil && stored.Idle && c.Backfills(def.Name) && stored.History.Outbox == nil:
+	case def.Unreadable != nil && stored.Idle() && c.Backfills(def.Name) && stored.History.Outbox == nil:
 		return cmp.Or(x.Problem(c, p, stored), def.Unreadable)
 	}
 	return cmp.Or(x.Problem(c, p, stored), p.OutboxProblem(c, stored))
 }
 
-// Follow returns what to store of a table that is delivered by a plan, and what its
-// topic needs.
-func Follow(old offsets.Table, p *Plan, f Facts) (offsets.Table, Verdict, error) {
-	if problem := PartitionsProblem(old, f.Topic); problem != nil {
-		return old, Verdict{}, problem
-	}
+// Follow returns what to store of a table that is delivered by a plan, and the event for
+// its state.
+func Follow(old offsets.Table, p *Plan, f Facts) (offsets.Table, health.Admitted) {
 	next := old
-	next.Idle, next.Problem, next.Left, next.Key, next.Settings = false, nil, "", p.Identity.Names(), p.Settings
+	next.Key, next.Settings, next.Warnings = p.Identity.Names(), p.Settings, p.Def.Warnings
 	next.Topic, next.TopicID, next.Partitions = f.Topic.Name, f.Topic.ID, f.Topic.Partitions
 	next.Catalog, next.History.Types = p.fingerprint()
-	next.History.Moved, next.History.HeldUntil, next.History.Route = p.Def.Moved, 0, p.routeAfter(old)
-	if !p.Mirror() {
-		next.Check = ""
-	}
+	next.History.Moved, next.History.KeyVersion, next.History.HeldUntil = p.Def.Moved, p.keyVersion(), 0
+	next.History.Route, next.History.Outbox = p.storedRoute(), p.outboxAfter(old)
 	if old.Catalog.OID != next.Catalog.OID {
 		old.History.Published = history.Published{}
 	}
@@ -86,57 +60,82 @@ func Follow(old offsets.Table, p *Plan, f Facts) (offsets.Table, Verdict, error)
 	published, next.History.Published = split(old.History.Published, f.Sees)
 	next.History.Published.Before = f.Ahead
 
-	if next.History.Outbox = p.outboxAfter(old); p.Outbox {
-		return next, Verdict{}, nil // see RespondOutbox
+	event := health.Admitted{
+		Keyless:   old.Topic != "" && len(old.Key) == 0,
+		Rekeyed:   keyChanged(old, next),
+		Reordered: old.Catalog.Order != next.Catalog.Order,
+		MaxBytes:  f.Topic.MaxBytes,
 	}
-	v := replaced(old, next, f)
-	if v.Need == Nothing {
-		v = findDrift(p, old, next, published)
+	if p.Outbox {
+		event.Findings = outboxFindings(old, next, p, f)
+		return next, event
 	}
-	if f.Backfilling {
-		v = duringBackfill(v, old.Catalog, next.Catalog)
+	was, now := old.History.Route, next.History.Route
+	event.Rekeyed = event.Rekeyed || old.Topic != next.Topic || topicDeleted(old, next) || old.Settings != next.Settings
+	// Under another field a key has no tag, and any table's repair deletes it.
+	event.Moved = old.Topic != next.Topic || was.Field != now.Field || now.Events
+	if !event.Moved && was.Value != now.Value {
+		event.FormerTag = was.Value
 	}
-	return next, v, nil
+	switch cause := replaced(old, next, f); {
+	case cause == "":
+		event.Findings = findDrift(p, old, next, published)
+	case cause == health.New && f.HasRecords && p.Keyed():
+		event.Findings = []health.Finding{sure(cause), {Cause: health.Adopted, Level: health.Suspect}}
+	default:
+		event.Findings = []health.Finding{sure(cause)}
+	}
+	return next, event
 }
 
-// replaced finds the changes after which the whole table has to be sent again.
-func replaced(old, next offsets.Table, f Facts) Verdict {
-	was, now := old.Catalog, next.Catalog
-	switch {
+func sure(cause health.Cause) health.Finding {
+	return health.Finding{Cause: cause, Level: health.Wrong}
+}
+
+func keyChanged(old, next offsets.Table) bool {
+	return !slices.Equal(old.Key, next.Key) || old.Catalog.Key != next.Catalog.Key
+}
+
+// topicDeleted allows for an upgrade of the brokers, which gives a topic its first id.
+func topicDeleted(old, next offsets.Table) bool {
+	return old.TopicID != next.TopicID && old.TopicID != kafka.NoTopicID
+}
+
+// replaced finds a change after which the whole table has to be sent again, or returns "".
+func replaced(old, next offsets.Table, f Facts) health.Cause {
+	switch was, now := old.Catalog, next.Catalog; {
 	case f.TopicTaken && old.Topic != next.Topic:
-		return Verdict{Void, "its topic was another table's"}
+		return health.TopicTaken
 	case old.Topic == "":
-		return Verdict{Need: Copy}
+		return health.New
 	case old.Topic != next.Topic:
-		return Verdict{Prune, "its topic has changed"}
-	case old.TopicID != next.TopicID && old.TopicID != kafka.NoTopicID: // an upgrade of the brokers gives a topic its first id
-		return Verdict{Copy, "its topic was deleted"}
+		return health.TopicChanged
+	case topicDeleted(old, next):
+		return health.TopicDeleted
 	case was.OID != now.OID:
-		return Verdict{Void, "it was recreated"}
-	case !slices.Equal(old.Key, next.Key) || was.Key != now.Key:
-		return Verdict{Void, "its key has changed"}
-	case was.Membership != now.Membership:
-		return Verdict{Prune, "it was out of the publication"}
-	case old.Idle:
-		return Verdict{Prune, "its changes were not delivered for a while"}
+		return health.Recreated
+	case keyChanged(old, next):
+		return health.KeyChanged
+	case old.Flow.Stage == health.Unseen:
+		return health.Recovered
 	case old.History.Route.Events && !next.History.Route.Events:
-		return Verdict{Prune, "its topic was an event topic"}
+		return health.WasEvents
 	case old.Settings != next.Settings:
-		return Verdict{Prune, "the settings of its records have changed"}
+		return health.SettingsChanged
+	case was.Membership != now.Membership:
+		return health.Unpublished
+	case old.Idle():
+		return health.Gap
 	}
-	return Verdict{}
+	return ""
 }
 
-// duringBackfill returns what a table needs while it has a backfill to finish: that
-// starts over if the rows sent so far, or its bound, are out of date.
-func duringBackfill(v Verdict, was, now offsets.Fingerprint) Verdict {
-	switch {
-	case v.Need == Doubtful || v.Need == Changed:
-		return Verdict{Prune, v.Why}
-	case v.Need == Unlikely && !slices.Equal(was.Columns, now.Columns):
-		return Verdict{Prune, v.Why}
-	case v.Need <= Unlikely && (was.Order != now.Order || !slices.Equal(was.Columns, now.Columns)):
-		return Verdict{Copy, "its columns or the order of its key have changed"}
+// keyVersion is history.Table.KeyVersion.
+func (p *Plan) keyVersion() (version uint32) {
+	for _, c := range p.Def.Columns {
+		if slices.Contains(p.MessageKey, c.Name) {
+			version = hash("%d %d", version, c.Version)
+		}
 	}
-	return v
+	return version
 }

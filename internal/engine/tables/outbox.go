@@ -2,20 +2,13 @@ package tables
 
 import (
 	"iter"
-	"slices"
 
 	"github.com/pgsource/pgsource/config"
+	"github.com/pgsource/pgsource/internal/engine/health"
 	"github.com/pgsource/pgsource/internal/engine/history"
 	"github.com/pgsource/pgsource/internal/fault"
 	"github.com/pgsource/pgsource/internal/record"
 	"github.com/pgsource/pgsource/offsets"
-)
-
-// The causes for which an outbox is reported. No backfill can settle them, since it could
-// not tell which rows have been sent.
-const (
-	OutboxMissedEvents = "rows that were inserted while it was not delivered have not been sent"
-	OutboxUnfinished   = "its backfill was stopped, so some of its old rows have not been sent"
 )
 
 // OutboxRemedy says how to settle a report on an outbox.
@@ -56,30 +49,20 @@ func (p *Plan) outboxAfter(old offsets.Table) *history.Outbox {
 	return &next
 }
 
-// OutboxResponse is what a connector does after Follow has taken an outbox from old to next.
-type OutboxResponse struct {
-	// New says that the table was no outbox so far. Only then can it be backfilled.
-	New bool
-	// Missed says that there was a time in which its inserts were not delivered.
-	Missed bool
-	// Rekeyed says that a backfill could no longer tell which rows it has passed.
-	Rekeyed bool
-}
-
-// RespondOutbox takes the place of Respond for an outbox. Nothing that DDL or the file does
-// to old rows matters, as each was an event when it was inserted.
-func RespondOutbox(old, next offsets.Table) OutboxResponse {
+// outboxFindings takes the place of the other findings for an outbox. Nothing that DDL or the
+// file does to old rows matters, as each was an event when it was inserted.
+func outboxFindings(old, next offsets.Table, p *Plan, f Facts) (found []health.Finding) {
+	missed := old.Idle() || old.Catalog.OID != next.Catalog.OID || old.Catalog.Membership != next.Catalog.Membership
 	if old.History.Outbox == nil {
-		return OutboxResponse{New: true}
+		if !f.WasOutbox {
+			found = append(found, sure(health.New))
+		}
+		missed = old.Flow.Stage == health.Blocked && (f.WasOutbox || !p.backfills)
 	}
-	was, now := old.Catalog, next.Catalog
-	if was.OID == 0 { // after `recover`
-		was = now
+	if missed {
+		found = append(found, sure(health.EventsMissed))
 	}
-	return OutboxResponse{
-		Missed:  old.Idle || was.OID != now.OID || was.Membership != now.Membership,
-		Rekeyed: !slices.Equal(old.Key, next.Key) || was.Key != now.Key || was.Order != now.Order,
-	}
+	return found
 }
 
 // outboxTopics returns the topic of each outbox block.

@@ -63,7 +63,7 @@ func NewPast(c *config.Connector, stored map[config.TableName]offsets.Table) *Pa
 			}
 		}
 		// Earlier releases did not store that a table has a `where`.
-		if _, known := p.withheld[t.Catalog.OID]; !known && !t.Idle && c.Table(name).Where != "" {
+		if _, known := p.withheld[t.Catalog.OID]; !known && !t.Idle() && c.Table(name).Where != "" {
 			p.withheld[t.Catalog.OID] = unsent(t.Catalog.OID, history.Filtered, name)
 		}
 		p.keyInUse = p.keyInUse || Select(c, name).hashes() && t.Settings == Settings(c, name)

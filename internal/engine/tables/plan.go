@@ -4,6 +4,8 @@
 package tables
 
 import (
+	"slices"
+
 	"github.com/pgsource/pgsource/config"
 	"github.com/pgsource/pgsource/internal/postgres/catalog"
 	"github.com/pgsource/pgsource/internal/record"
@@ -71,7 +73,19 @@ func (p *Plan) Layout() record.Table {
 	return t
 }
 
-// Job returns the job that reads the whole table, for a topic with that many partitions.
-func (p *Plan) Job(partitions int32) snapshot.Job {
-	return snapshot.Job{Table: p.Def, Key: p.Identity, Excluded: p.omitted(), Topic: p.Topic, Partitions: partitions}
+// Task returns the task that reads the whole table.
+func (p *Plan) Task() snapshot.Task {
+	return snapshot.Task{Table: p.Def, Key: p.Identity, Excluded: p.omitted()}
+}
+
+// KeysTask is Task for the keys alone.
+func (p *Plan) KeysTask() snapshot.Task {
+	task := p.Task()
+	task.Excluded = nil
+	for _, c := range p.Def.Columns {
+		if !slices.Contains(p.MessageKey, c.Name) {
+			task.Excluded = append(task.Excluded, c.Name)
+		}
+	}
+	return task
 }

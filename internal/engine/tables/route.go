@@ -24,10 +24,14 @@ type Route struct {
 	Tag record.Tag
 	// Outbox says that the rows are events already.
 	Outbox bool
+	// KeepsRemoved says that rows which vanish without a DELETE stay in the topic.
+	KeepsRemoved bool
 	// where is the condition that the publication filters by, or "".
 	where string
 	// compact says that the table's own topics block asks for compaction.
 	compact bool
+	// backfills says that the connector may send the table's rows without being asked.
+	backfills bool
 }
 
 // RouteOf returns the route of a table, which need not exist.
@@ -35,7 +39,8 @@ func RouteOf(c *config.Connector, name config.TableName) Route {
 	t := c.Table(name)
 	return Route{
 		Topic: record.Topic(c, name), Key: t.Key, Operations: t.Operations, Tag: record.TagOf(c, name), Outbox: t.Outbox != nil,
-		where: t.Where, compact: strings.Contains(t.Topics.Config["cleanup.policy"], "compact"),
+		KeepsRemoved: t.KeepRemovedRows || c.Records.Deletes == config.DeletesDrop,
+		where:        t.Where, compact: strings.Contains(t.Topics.Config["cleanup.policy"], "compact"), backfills: c.Backfills(name),
 	}
 }
 

@@ -25,7 +25,7 @@ func (p *Plan) shapeProblem(c *config.Connector, stored offsets.Table, fresh boo
 					Fix("in rename, write the column's name in this table on the left, or remove it")
 			}
 		}
-	} else if now, _ := p.fingerprint(); !stored.Idle && now.Key == stored.Catalog.Key &&
+	} else if now, _ := p.fingerprint(); !stored.Idle() && now.Key == stored.Catalog.Key &&
 		slices.Equal(now.Columns, stored.Catalog.Columns) && slices.Equal(p.Identity.Names(), stored.Key) {
 		return nil // it is being delivered as it is, and every poll comes here
 	}

@@ -1,21 +1,11 @@
 package tables
 
 import (
-	"maps"
-	"slices"
-
 	"github.com/pgsource/pgsource/config"
 	"github.com/pgsource/pgsource/internal/engine/history"
 	"github.com/pgsource/pgsource/internal/fault"
 	"github.com/pgsource/pgsource/internal/record"
-	"github.com/pgsource/pgsource/offsets"
 )
-
-// SharesTopics reports whether the file has any table write to a shared topic.
-func SharesTopics(c *config.Connector) bool {
-	return slices.ContainsFunc(slices.Collect(maps.Values(c.Overrides)), func(t config.Table) bool { return t.Shared }) ||
-		slices.ContainsFunc(c.Wildcards, func(w config.Wildcard) bool { return w.Shared })
-}
 
 // sharers has the tables of each shared topic, by its name.
 type sharers map[string]sharedTopic
@@ -62,35 +52,11 @@ func (p *Plan) SharingProblem() *fault.Halt {
 		Fix("give it a primary key; or give it a topic of its own, or add it to exclude_tables")
 }
 
-// routeAfter returns the History.Route of a table that was stored as old.
-func (p *Plan) routeAfter(old offsets.Table) history.Route {
-	was, next := old.History.Route, history.Route{Key: p.Key, Events: !p.Mirror(), Field: p.Tag.Field}
-	if !p.Shared() || next.Events {
-		return next
-	}
-	next.Value = p.Tag.Value
-	// Under another field a key has no tag, and any table's repair deletes it.
-	if old.Topic == p.Topic && was.Field == next.Field {
-		next.Leftovers = Claim(Vacate(was), next.Value).Leftovers
-	}
-	return next
-}
-
-// Vacate returns the route of a table whose rows are to be deleted from its shared topic.
-func Vacate(r history.Route) history.Route {
-	if r.Value != "" {
-		r.Leftovers, r.Value = append(slices.Clone(r.Leftovers), r.Value), ""
-	}
-	return r
-}
-
-// Claim returns a route that has no more to do with the rows that have a value in their tag.
-func Claim(r history.Route, value string) history.Route {
-	if r.Value == value {
-		r.Value = ""
-	}
-	if r.Leftovers = slices.DeleteFunc(slices.Clone(r.Leftovers), func(v string) bool { return v == value }); len(r.Leftovers) == 0 {
-		r.Leftovers = nil
+// storedRoute returns the table's History.Route.
+func (p *Plan) storedRoute() history.Route {
+	r := history.Route{Key: p.Key, Events: !p.Mirror(), Field: p.Tag.Field}
+	if !r.Events {
+		r.Value = p.Tag.Value
 	}
 	return r
 }

@@ -80,12 +80,3 @@ func (p *Plan) TopicProblem(topic kafka.Topic) *fault.Halt {
 	return fault.New(fault.TopicInvalid, "topic %q is compacted, which would lose events of %s, since %s", topic.Name, p.Def.Name, p.WhyEvents()).
 		Fix(stopCompaction + "; or give the table another topic")
 }
-
-// PartitionsProblem returns the halt for a topic whose keys have moved since old was stored, or nil.
-func PartitionsProblem(old offsets.Table, topic kafka.Topic) *fault.Halt {
-	if old.Topic != topic.Name || old.TopicID != topic.ID || old.Partitions == topic.Partitions || len(old.Key)+len(old.History.Route.Key) == 0 {
-		return nil
-	}
-	return fault.New(fault.PartitionsChanged, "topic %q had %d partitions and now has %d, which moves keys to other partitions", topic.Name, old.Partitions, topic.Partitions).
-		Fix("run `pgsource recover` to accept the new partitions and backfill the topic")
-}

@@ -11,7 +11,7 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/pgsource/pgsource/config"
-	"github.com/pgsource/pgsource/internal/engine/sequencer"
+	"github.com/pgsource/pgsource/internal/engine/ask"
 	"github.com/pgsource/pgsource/internal/engine/tables"
 	"github.com/pgsource/pgsource/internal/fault"
 	"github.com/pgsource/pgsource/internal/postgres"
@@ -36,14 +36,14 @@ const (
 var readingCatalog = wait.Wait{For: wait.Postgres, Detail: "a read of PostgreSQL's catalog"}
 
 // Begin makes the first poll, given the stored tables.
-func (s *Source) Begin(ctx context.Context, stored map[config.TableName]offsets.Table) (first *sequencer.Poll, err error) {
+func (s *Source) Begin(ctx context.Context, stored map[config.TableName]offsets.Table) (first *ask.Poll, err error) {
 	s.polls.past = tables.NewPast(s.config, stored)
 	for _, t := range stored {
 		for leaf := range t.Catalog.Files {
 			s.polls.hadRows[leaf] = true
 		}
 	}
-	err = s.poll(ctx, 0, func(poll *sequencer.Poll) { first = poll })
+	err = s.poll(ctx, 0, func(poll *ask.Poll) { first = poll })
 	return first, err
 }
 
@@ -59,7 +59,7 @@ func (s *Source) PollSoon() {
 }
 
 // Watch polls by timer until ctx ends.
-func (s *Source) Watch(ctx context.Context, deliver func(*sequencer.Poll)) error {
+func (s *Source) Watch(ctx context.Context, deliver func(*ask.Poll)) error {
 	var last pulse
 	var polledAt time.Time
 	for pause := pollEvery; ; {
@@ -106,7 +106,7 @@ func (s *Source) awaitPulse(ctx context.Context, xid uint32) (p pulse, err error
 		if err := conn.QueryRow(ctx, pulseSQL).Scan(&p.flushed, &p.snapshot, &standby); err != nil {
 			return fmt.Errorf("watch the catalog: %w", err)
 		}
-		now, err := snapshot.Parse(p.snapshot)
+		now, err := snapshot.Parse(p.snapshot, 0, 0)
 		if err == nil && xid != 0 && !standby && !now.Sees(xid) {
 			waiting.Explain(wait.Transaction, invisible(xid))
 			return errAgain
@@ -122,7 +122,7 @@ func invisible(xid uint32) string {
 
 // poll reads the catalog, once a transaction is visible, and then the topics. It keeps
 // our publication in step.
-func (s *Source) poll(ctx context.Context, xid uint32, deliver func(*sequencer.Poll)) error {
+func (s *Source) poll(ctx context.Context, xid uint32, deliver func(*ask.Poll)) error {
 	if xid != 0 {
 		if _, err := s.awaitPulse(ctx, xid); err != nil {
 			return err
@@ -130,7 +130,7 @@ func (s *Source) poll(ctx context.Context, xid uint32, deliver func(*sequencer.P
 	}
 	s.polls.Lock()
 	defer s.polls.Unlock()
-	poll := new(sequencer.Poll)
+	poll := new(ask.Poll)
 	err := s.persist(ctx, readingCatalog, func(ctx context.Context, waiting *wait.Entry) error {
 		conn, err := s.polls.session.Conn(ctx)
 		if err != nil {
@@ -154,7 +154,7 @@ func (s *Source) poll(ctx context.Context, xid uint32, deliver func(*sequencer.P
 	return nil
 }
 
-func (s *Source) readCatalog(ctx context.Context, conn *pgx.Conn, poll *sequencer.Poll) error {
+func (s *Source) readCatalog(ctx context.Context, conn *pgx.Conn, poll *ask.Poll) error {
 	before, err := s.replayed(ctx, conn)
 	if err != nil {
 		return err
@@ -162,7 +162,7 @@ func (s *Source) readCatalog(ctx context.Context, conn *pgx.Conn, poll *sequence
 	if poll.Catalog, err = discover.Sync(ctx, conn, s.config, s.kafka.OffsetsTopic, s.polls.past); err != nil {
 		return err
 	}
-	if poll.Horizon, err = snapshot.Parse(poll.Snapshot); err != nil {
+	if poll.Horizon, err = snapshot.Parse(poll.Snapshot, 0, 0); err != nil {
 		return err
 	}
 	if poll.MissesJoins() != "" {

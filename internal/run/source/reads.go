@@ -5,7 +5,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
-	"github.com/pgsource/pgsource/internal/engine/sequencer"
+	"github.com/pgsource/pgsource/internal/engine/ask"
 	"github.com/pgsource/pgsource/internal/fault"
 	"github.com/pgsource/pgsource/internal/postgres"
 	"github.com/pgsource/pgsource/internal/postgres/catalog"
@@ -46,7 +46,7 @@ func (s *Source) Watermark(ctx context.Context) (lsn wal.LSN, err error) {
 	return lsn, err
 }
 
-func (s *Source) loadTypes(ctx context.Context, q *sequencer.LoadTypes) error {
+func (s *Source) loadTypes(ctx context.Context, q *ask.LoadTypes) error {
 	w := wait.Wait{For: wait.Postgres, Detail: "a read of column types"}
 	return s.read(ctx, w, func(ctx context.Context, _ *postgres.Session, conn *pgx.Conn, _ *wait.Entry) (err error) {
 		if q.Types, err = sqltype.Load(ctx, conn, q.OIDs); err != nil {
@@ -65,7 +65,7 @@ func (s *Source) loadTypes(ctx context.Context, q *sequencer.LoadTypes) error {
 
 // fill waits until it has the first row. A connector that isolates errors does not wait
 // out a lock: it gives up after the session's lock_timeout, and at once while that lock stays.
-func (s *Source) fill(ctx context.Context, q *sequencer.FillValues) error {
+func (s *Source) fill(ctx context.Context, q *ask.FillValues) error {
 	t := q.Fill.Table
 	w := wait.Wait{For: wait.Postgres, Table: t.Name.String(), Detail: "a read of TOAST values"}
 	return s.read(ctx, w, func(ctx context.Context, session *postgres.Session, conn *pgx.Conn, waiting *wait.Entry) (err error) {
@@ -107,17 +107,17 @@ func (s *Source) ExplainLock(ctx context.Context, waiting *wait.Entry, t *catalo
 }
 
 // register leaves an outage of the registry to end the epoch.
-func (s *Source) register(ctx context.Context, q *sequencer.RegisterSchemas) error {
+func (s *Source) register(ctx context.Context, q *ask.RegisterSchemas) error {
 	s.registry.Lock()
 	defer s.registry.Unlock()
 	defer wait.Begin(ctx, wait.Wait{For: wait.SchemaRegistry, Detail: "the schema registry to answer"}).End()
-	q.Registered = make(map[record.Schema]sequencer.Registration, len(q.Schemas))
+	q.Registered = make(map[record.Schema]ask.Registration, len(q.Schemas))
 	for _, schema := range q.Schemas {
 		prefix, err := s.registry.format.Register(ctx, schema)
 		if err != nil && fault.As(err) == nil {
 			return err
 		}
-		q.Registered[schema] = sequencer.Registration{Prefix: prefix, Refusal: fault.As(err)}
+		q.Registered[schema] = ask.Registration{Prefix: prefix, Refusal: fault.As(err)}
 	}
 	return nil
 }

@@ -14,7 +14,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/pgsource/pgsource/config"
-	"github.com/pgsource/pgsource/internal/engine/sequencer"
+	"github.com/pgsource/pgsource/internal/engine/ask"
 	"github.com/pgsource/pgsource/internal/engine/tables"
 	"github.com/pgsource/pgsource/internal/fault"
 	"github.com/pgsource/pgsource/internal/kafka"
@@ -69,8 +69,7 @@ type Source struct {
 		// locked has the tables whose last fill was given up for a lock.
 		locked map[uint32]bool
 	}
-	leftovers leftovers
-	registry  struct {
+	registry struct {
 		sync.Mutex
 		format *record.Format
 	}
@@ -88,7 +87,6 @@ func New(cfg config.Kafka, c *config.Connector, admin *kgo.Client, server string
 
 // Close closes the connections, once nothing uses the source any more.
 func (s *Source) Close() {
-	s.leftovers.close()
 	s.reads.session.Close()
 	s.polls.session.Close()
 	for _, w := range s.polls.unpublished {
@@ -97,29 +95,27 @@ func (s *Source) Close() {
 }
 
 // Answer fills in the answer to a question, and then calls done, once.
-func (s *Source) Answer(ctx context.Context, question sequencer.Question, done func(error)) {
+func (s *Source) Answer(ctx context.Context, question ask.Question, done func(error)) {
 	switch q := question.(type) {
-	case *sequencer.PollCatalog:
-		err := s.poll(ctx, q.XID, func(poll *sequencer.Poll) {
+	case *ask.PollCatalog:
+		err := s.poll(ctx, q.XID, func(poll *ask.Poll) {
 			q.Poll = poll
 			done(nil)
 		})
 		if err != nil {
 			done(err)
 		}
-	case *sequencer.ProvideTopics:
+	case *ask.ProvideTopics:
 		s.polls.Lock()
 		defer s.polls.Unlock()
 		done(s.provide(ctx, q))
-	case *sequencer.RegisterSchemas:
+	case *ask.RegisterSchemas:
 		done(s.register(ctx, q))
-	case *sequencer.LoadTypes:
+	case *ask.LoadTypes:
 		done(s.loadTypes(ctx, q))
-	case *sequencer.FillValues:
+	case *ask.FillValues:
 		done(s.fill(ctx, q))
-	case *sequencer.ListLeftovers:
-		done(s.listLeftovers(ctx, q))
-	case *sequencer.TakeWatermark:
+	case *ask.TakeWatermark:
 		var err error
 		q.LSN, err = s.Watermark(ctx)
 		done(err)

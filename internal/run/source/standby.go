@@ -6,7 +6,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
-	"github.com/pgsource/pgsource/internal/engine/sequencer"
+	"github.com/pgsource/pgsource/internal/engine/ask"
 	"github.com/pgsource/pgsource/internal/postgres"
 	"github.com/pgsource/pgsource/snapshot"
 	"github.com/pgsource/pgsource/wal"
@@ -36,11 +36,11 @@ const nextXIDSQL = `SELECT xmax::text::bigint + age(xmax::xid) FROM pg_snapshot_
 
 // placeOnStandby completes a poll that was begun when a standby had replayed up to before.
 // Such a server shows neither the primary's open transactions nor their locks.
-func (s *Source) placeOnStandby(ctx context.Context, conn *pgx.Conn, poll *sequencer.Poll, before wal.LSN) (err error) {
+func (s *Source) placeOnStandby(ctx context.Context, conn *pgx.Conn, poll *ask.Poll, before wal.LSN) (err error) {
 	if before == 0 {
 		return nil
 	}
-	if poll.Horizon, err = snapshot.ParseAt(poll.Snapshot, before, poll.At); err != nil {
+	if poll.Horizon, err = snapshot.Parse(poll.Snapshot, before, poll.At); err != nil {
 		return err
 	}
 	var next uint64

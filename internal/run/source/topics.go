@@ -8,7 +8,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/pgsource/pgsource/internal/engine/sequencer"
+	"github.com/pgsource/pgsource/internal/engine/ask"
 	"github.com/pgsource/pgsource/internal/engine/tables"
 	"github.com/pgsource/pgsource/internal/fault"
 	"github.com/pgsource/pgsource/internal/kafka"
@@ -29,7 +29,7 @@ func (s *Source) Spare(inUse map[string]string) {
 	s.topics.Store(&known)
 }
 
-// describe returns sequencer.Poll.Topics.
+// describe returns ask.Poll.Topics.
 func (s *Source) describe(ctx context.Context, defs []*catalog.Table) (map[string]kafka.Topic, error) {
 	known := *s.topics.Load()
 	var names []string
@@ -97,15 +97,15 @@ func (s *Source) remember(found map[string]kafka.Topic) error {
 
 // provide asks for all topics together. If Kafka refuses, it asks for each alone, so
 // that the refusal stays with its topic.
-func (s *Source) provide(ctx context.Context, q *sequencer.ProvideTopics) error {
-	q.Topics = make(map[string]sequencer.Provided, len(q.Specs))
+func (s *Source) provide(ctx context.Context, q *ask.ProvideTopics) error {
+	q.Topics = make(map[string]ask.Provided, len(q.Specs))
 	err := s.ensure(ctx, q, q.Specs)
 	if fault.As(err) == nil {
 		return err
 	}
 	for _, spec := range q.Specs {
 		if err := s.ensure(ctx, q, []kafka.TopicSpec{spec}); fault.As(err) != nil {
-			q.Topics[spec.Name] = sequencer.Provided{Refusal: fault.As(err)}
+			q.Topics[spec.Name] = ask.Provided{Refusal: fault.As(err)}
 		} else if err != nil {
 			return err
 		}
@@ -113,7 +113,7 @@ func (s *Source) provide(ctx context.Context, q *sequencer.ProvideTopics) error 
 	return nil
 }
 
-func (s *Source) ensure(ctx context.Context, q *sequencer.ProvideTopics, specs []kafka.TopicSpec) error {
+func (s *Source) ensure(ctx context.Context, q *ask.ProvideTopics, specs []kafka.TopicSpec) error {
 	var measure []string
 	for _, spec := range specs {
 		if q.Measure[spec.Name] {
@@ -147,7 +147,7 @@ func (s *Source) ensure(ctx context.Context, q *sequencer.ProvideTopics, specs [
 				return err
 			}
 		}
-		q.Topics[name] = sequencer.Provided{Topic: topic, HasRecords: extent.Kept > 0}
+		q.Topics[name] = ask.Provided{Topic: topic, HasRecords: extent.Kept > 0}
 	}
 	return s.remember(found)
 }

@@ -3,11 +3,13 @@ package status
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
 	"github.com/pgsource/pgsource/config"
-	tablehistory "github.com/pgsource/pgsource/internal/engine/history"
+	"github.com/pgsource/pgsource/internal/engine/health"
+	"github.com/pgsource/pgsource/internal/engine/job"
 	"github.com/pgsource/pgsource/offsets"
 )
 
@@ -16,11 +18,11 @@ import (
 const minAuditGrace = time.Hour
 
 // NotAudited is the result of a table that waits for its first audit.
-const NotAudited tablehistory.AuditResult = "none"
+const NotAudited health.AuditResult = "none"
 
 // Audit is the last audit of a table.
 type Audit struct {
-	Result tablehistory.AuditResult `json:"result"`
+	Result health.AuditResult `json:"result"`
 	// At is when it ended, or with NotAudited when the schedule began.
 	At         time.Time `json:"at"`
 	AgeSeconds float64   `json:"age_seconds"`
@@ -34,18 +36,28 @@ type Audit struct {
 }
 
 // noteAudit leaves out a result that no later audit would replace. It comes after the
-// state of the backfill is known, since an audit waits for that.
-func (t *Table) noteAudit(c *config.Connector, stored offsets.Table, now time.Time) {
-	last := stored.History.Audit
-	if c.Audit == nil || stored.Idle || last.At.IsZero() {
+// state of the backfill is known, since an audit waits for that. busy says that audits are
+// getting on at the pace that keeps them to their share of the time.
+func (t *Table) noteAudit(c *config.Connector, stored offsets.Table, now time.Time, busy bool) {
+	last, interval := stored.Audit, c.Audit.Every()
+	if c.Audit.Disabled || stored.Idle() || last.At.IsZero() || t.TopicExpires {
 		return
 	}
 	age := max(now.Sub(last.At), 0)
 	t.Audit = &Audit{
 		Result: cmp.Or(last.Result, NotAudited), At: last.At, AgeSeconds: *seconds(age.Seconds()),
-		Overdue: t.Backfill == BackfillDone && age > c.Audit.Interval+max(c.Audit.Interval, minAuditGrace),
+		Overdue: t.Backfill == BackfillDone && age > interval+max(interval, minAuditGrace) && !busy,
 		Missing: last.Missing, Stale: last.Stale, Ghosts: last.Ghosts, Failure: last.Failure,
 	}
+}
+
+// pacingAudits reports whether audits have no interval to keep, and one is under way or has just been made.
+func pacingAudits(c *config.Connector, f facts, moving bool) bool {
+	busy := slices.ContainsFunc(f.stored.Token.All(), func(j *job.Job) bool { return j.Origin == job.Audit })
+	for _, t := range f.stored.Tables {
+		busy = busy || t.Audit.Took > 0 && f.now.Before(t.Audit.RestsUntil().Add(minAuditGrace))
+	}
+	return busy && moving && c.Audit.Interval == 0
 }
 
 func (a *Audit) cell() string {
@@ -60,14 +72,14 @@ func (a *Audit) cell() string {
 
 // audits counts the tables by their last result, the worst first.
 func (r Report) audits() string {
-	counts := map[tablehistory.AuditResult]int{}
+	counts := map[health.AuditResult]int{}
 	for _, t := range r.Tables {
 		if t.Audit != nil {
 			counts[t.Audit.Result]++
 		}
 	}
 	var parts []string
-	for _, result := range []tablehistory.AuditResult{tablehistory.Failed, tablehistory.Different, tablehistory.Repaired, tablehistory.Equal} {
+	for _, result := range []health.AuditResult{health.Failed, health.Different, health.Repaired, health.Equal} {
 		if n := counts[result]; n > 0 {
 			parts = append(parts, fmt.Sprint(n, " ", result))
 		}

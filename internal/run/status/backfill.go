@@ -4,40 +4,40 @@ import (
 	"slices"
 
 	"github.com/pgsource/pgsource/config"
+	"github.com/pgsource/pgsource/internal/engine/job"
 	"github.com/pgsource/pgsource/offsets"
 )
 
-// underWay returns the task that is being worked on for each table. The stored token
-// learns of a lone one with its first chunk, which may be long after the activity does.
-func underWay(stored *offsets.State) map[config.TableName]offsets.Task {
-	token := stored.Token
-	if next, ok := token.Next().Current(); ok && next.TableName == stored.Activity.Table {
-		token = token.Next()
+// scanned returns the tables whose scans have begun.
+func scanned(stored *offsets.State) (names []config.TableName) {
+	for _, j := range stored.Token.All() {
+		if j.Begun && j.Select == job.Scan {
+			names = append(names, j.Table)
+		}
 	}
-	tasks, _ := token.Tasks()
-	current := map[config.TableName]offsets.Task{}
-	for _, task := range slices.Backward(tasks) { // a table's later entries wait for its first
-		current[token.Entries()[task.Index].TableName] = task
-	}
-	return current
+	return names
 }
 
-// track fills in the progress of a table that is being backfilled. Only the one that
-// the activity is about gets a time left.
-func (t *Table) track(f facts, task offsets.Task, moving bool) {
-	entry, activity := f.stored.Token.Entries()[task.Index], f.stored.Activity
-	if t.Backfill, t.Rows = BackfillCopying, task.Rows; len(task.Ranges) > 1 {
-		t.RangesLeft = len(task.Ranges)
+// track fills in the progress of a table whose job has begun. Only the one that the
+// activity is about gets a time left.
+func (t *Table) track(f facts, j *job.Job, moving bool) {
+	activity := f.stored.Activity
+	t.Backfill, t.Rows = BackfillCopying, j.Cursor.Rows
+	if len(j.Cursor.Ranges) > 1 {
+		t.RangesLeft = len(j.Cursor.Ranges)
 	}
-	moving = moving && activity.Table == entry.TableName
-	if entry.Repair || entry.Refill {
-		if t.Backfill = BackfillRepair; moving {
+	moving = moving && activity.Table == j.Table
+	if j.Select != job.Scan || j.Origin == job.Migration {
+		t.Backfill = BackfillRepair
+	}
+	if j.Select != job.Scan {
+		if moving {
 			t.WaitingFor = activity.WaitingFor
 		}
 		return
 	}
-	if f.source != nil && f.source.estimates[entry.TableName] > 0 && entry.Where == "" {
-		t.EstimatedRows = f.source.estimates[entry.TableName]
+	if f.source != nil && f.source.estimates[j.Table] > 0 && j.Where == "" {
+		t.EstimatedRows = f.source.estimates[j.Table]
 		t.Percent = new(float64(min(t.Rows*1000/t.EstimatedRows, 990)) / 10) // only done is 100
 	}
 	if !moving {

@@ -10,22 +10,29 @@ import (
 
 // The labels of flagged tables.
 const (
-	notDelivered  = "not delivered"
-	setAside      = "set aside"
-	rowsLeftOut   = "rows left out"
-	eventsMissing = "events missing"
-	needsBackfill = "needs backfill"
-	whereFailed   = "--where failed"
-	auditFailed   = "audit failed"
-	auditOverdue  = "audit overdue"
-	checking      = "checking"
-	awaitsRepair  = "awaits repair"
-	toReread      = "to read again"
-	topicLeft     = "unused topic"
+	notDelivered     = "not delivered"
+	setAside         = "set aside"
+	jobFailed        = "cannot go on"
+	warning          = "warning"
+	rowsLeftOut      = "rows left out"
+	eventsMissing    = "events missing"
+	needsBackfill    = "needs backfill"
+	whereFailed      = "--where failed"
+	auditFailed      = "audit failed"
+	auditOverdue     = "audit overdue"
+	checking         = "checking"
+	awaitsRepair     = "awaits repair"
+	toReread         = "to read again"
+	expires          = "rows expire"
+	unusedPartitions = "unused partitions"
+	topicLeft        = "unused topic"
 )
 
 // labels are in the order of a short report, the gravest first.
-var labels = []string{notDelivered, setAside, rowsLeftOut, eventsMissing, needsBackfill, whereFailed, auditFailed, auditOverdue, checking, awaitsRepair, toReread, topicLeft}
+var labels = []string{
+	notDelivered, setAside, jobFailed, warning, rowsLeftOut, eventsMissing, needsBackfill, whereFailed, auditFailed,
+	auditOverdue, checking, awaitsRepair, toReread, expires, unusedPartitions, topicLeft,
+}
 
 // flag is one thing that a table or topic needs attention for.
 type flag struct {
@@ -63,17 +70,31 @@ func (t Table) flags(connector string) (all []flag) {
 	}
 	switch {
 	case t.Problem != nil:
-		all = append(all, t.problemFlag())
+		all = append(all, t.haltFlag(notDelivered, t.Problem))
 	case t.AwaitsRepair:
 		all = append(all, plain(awaitsRepair, t.Checking))
 	case t.Checking != "":
 		all = append(all, plain(checking, t.Checking))
-	case t.Stale() && t.Outbox != nil:
-		f := plain(eventsMissing, t.NeedsBackfill)
-		f.fix = tables.OutboxRemedy(connector, t.Name)
-		all = append(all, f)
 	case t.Stale():
-		all = append(all, plain(needsBackfill, t.NeedsBackfill))
+		f := plain(t.staleLabel(), t.NeedsBackfill)
+		f.fix = t.Fix
+		all = append(all, f)
+	}
+	if t.JobFailure != nil {
+		all = append(all, t.haltFlag(jobFailed, t.JobFailure))
+	}
+	for _, w := range t.Warnings {
+		all = append(all, flag{label: warning, name: t.Name, line: w.Detail, why: string(w.Reason), detail: w.Detail, fix: w.Remedy})
+	}
+	if t.TopicExpires {
+		f := plain(expires, "its topic drops old records, so it may lack rows, and is not audited")
+		f.fix = "to keep every row, set the topic's cleanup.policy to compact, and then run `pgsource backfill` on the table"
+		all = append(all, f)
+	}
+	if t.UnusedPartitions > 0 {
+		f := plain(unusedPartitions, "partitions that were added to its topic get no records, so that no key moves")
+		f.fix = "to use more partitions, give the table a new `topic` that has them; it is then backfilled there"
+		all = append(all, f)
 	}
 	if l := t.LeftOut; l != nil && l.Open > 0 {
 		f := counted(rowsLeftOut, l.Open, string(l.Reason))
@@ -103,17 +124,26 @@ func (t Table) flags(connector string) (all []flag) {
 	return all
 }
 
-func (t Table) problemFlag() flag {
-	p := t.Problem
-	f := flag{label: notDelivered, name: t.Name, line: p.Error(), why: string(p.Reason), detail: p.Detail, fix: p.Remedy}
+func (t Table) staleLabel() string {
+	if t.Outbox != nil && t.JobFailure == nil {
+		return eventsMissing
+	}
+	return needsBackfill
+}
+
+func (t Table) haltFlag(label string, h *fault.Halt) flag {
+	f := flag{label: label, name: t.Name, line: h.Error(), why: string(h.Reason), detail: h.Detail, fix: h.Remedy}
 	if t.Retry == nil {
 		return f
+	}
+	if label == notDelivered {
+		f.label = setAside
 	}
 	when := "due now"
 	if t.Retry.Seconds > 0 {
 		when = "in " + duration(t.Retry.Seconds)
 	}
 	// A refusal of Kafka or the registry names a topic or subject, and not the table.
-	f.label, f.line, f.nextTry = setAside, t.Name+": "+f.line, when+", after "+report.Count(t.Retry.Failures, "failure")
+	f.line, f.nextTry = t.Name+": "+f.line, when+", after "+report.Count(t.Retry.Failures, "failure")
 	return f
 }

@@ -3,7 +3,6 @@ package status
 import (
 	"context"
 	"fmt"
-	"maps"
 	"slices"
 	"sync"
 	"time"
@@ -159,7 +158,7 @@ func (s *subject) observe(ctx context.Context, topic *offsets.Reader, kafkaErr e
 	}
 	var current []config.TableName
 	if f.stored != nil {
-		current = slices.Collect(maps.Keys(underWay(f.stored)))
+		current = scanned(f.stored)
 	}
 	f.source, f.postgresErr = s.readSource(ctx, current)
 	return build(s.session.Connector, f, &s.past)

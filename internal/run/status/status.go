@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"github.com/pgsource/pgsource/config"
+	"github.com/pgsource/pgsource/internal/engine/job"
+	"github.com/pgsource/pgsource/internal/engine/tables"
 	"github.com/pgsource/pgsource/internal/fault"
 	"github.com/pgsource/pgsource/internal/run/wait"
 	"github.com/pgsource/pgsource/offsets"
@@ -98,23 +100,33 @@ type Table struct {
 	RangesLeft int `json:"ranges_left,omitempty"`
 	// WhereFailed says why its last backfill with --where was given up.
 	WhereFailed string `json:"where_failed,omitempty"`
-	// NeedsBackfill says why the topic no longer equals the table.
+	// NeedsBackfill says why the topic no longer equals the table, if no job is going to put
+	// that right. Fix says what does.
 	NeedsBackfill string `json:"needs_backfill,omitempty"`
+	Fix           string `json:"fix,omitempty"`
 	// Checking says why the connector is comparing the two, which settles NeedsBackfill.
 	Checking string `json:"checking,omitempty"`
 	// Problem says why the table is not delivered.
 	Problem *fault.Halt `json:"problem,omitempty"`
-	// Retry is set with Problem if the table was set aside.
+	// JobFailure says why its backfill or repair cannot go on. Its changes are delivered meanwhile.
+	JobFailure *fault.Halt `json:"job_failure,omitempty"`
+	// Retry is set with JobFailure, and with Problem if the table was set aside.
 	Retry *Retry `json:"retry,omitempty"`
+	// Warnings are problems that do not keep it from being delivered.
+	Warnings []*fault.Halt `json:"warnings,omitempty"`
+	// UnusedPartitions counts those that were added to its topic, and get no records.
+	UnusedPartitions int32 `json:"unused_partitions,omitempty"`
+	// TopicExpires says that its topic has a key for each row, but drops old records.
+	TopicExpires bool `json:"topic_expires,omitempty"`
 
-	// AwaitsRepair says that the comparison of Checking will repair the topic.
+	// AwaitsRepair says that a repair will follow Checking once the DDL has stopped.
 	AwaitsRepair bool `json:"awaits_repair,omitempty"`
 	// Partial is set if only a partial repair is under way or queued.
 	Partial PartialRepair `json:"partial_repair,omitempty"`
 	LeftOut *LeftOut      `json:"left_out,omitempty"`
 	// RowsToReread counts the rows that went out with a TOAST placeholder while it was locked.
 	RowsToReread int `json:"rows_to_reread,omitempty"`
-	// Audit is nil unless the file has an audit block, and the table is on its schedule.
+	// Audit is nil unless the table is on the schedule of audits.
 	Audit *Audit `json:"audit,omitempty"`
 	// Outbox is nil for any other table.
 	Outbox *Outbox `json:"outbox,omitempty"`
@@ -137,7 +149,7 @@ func (t Table) Unfinished() bool { return t.Backfill != BackfillNone && t.Backfi
 // Stale reports whether the topic differs from the table, and nothing is under way to
 // settle that.
 func (t Table) Stale() bool {
-	return t.NeedsBackfill != "" && t.Checking == "" && (!t.Unfinished() || t.Partial != "")
+	return t.NeedsBackfill != "" && t.Checking == ""
 }
 
 // facts is what the servers said of one connector.
@@ -225,36 +237,23 @@ func condition(c *config.Connector, f facts) (State, *fault.Halt) {
 }
 
 func tableReports(c *config.Connector, f facts, moving bool) []Table {
-	pending, partial := map[config.TableName]bool{}, map[config.TableName]PartialRepair{}
-	for _, entry := range f.stored.Token.Remaining() {
-		if kind := partialRepair(entry); kind == "" || !pending[entry.TableName] {
-			partial[entry.TableName] = kind
-		}
-		pending[entry.TableName] = true
-	}
-	current := underWay(f.stored)
-	all := []Table{}
+	all, pacing := []Table{}, pacingAudits(c, f, moving)
 	for name, stored := range f.stored.Tables {
-		t := Table{
-			Name: name.String(), Topic: stored.Topic, Backfill: BackfillNone,
-			NeedsBackfill: stored.NeedsBackfill, Checking: stored.Check, Problem: fault.ForConnector(stored.Problem, c.Name),
-			Partial: partial[name],
-		}
-		switch {
-		case stored.Idle && stored.Problem == nil:
+		summary := tables.Summary(c, f.stored, name)
+		if stored.Idle() && stored.Flow.Problem == nil && summary.Job == nil && summary.Failing == nil {
 			continue // it has left
-		case stored.Idle:
-			t.NeedsBackfill, t.Checking, t.Partial = "", "", ""
-		case current[name].Ranges != nil:
-			t.track(f, current[name], moving)
-		case pending[name]:
+		}
+		t := Table{Name: name.String(), Topic: stored.Topic, Backfill: BackfillNone}
+		switch j := summary.Job; {
+		case j != nil && j.Begun && (j.Origin != job.Migration || !c.ReportSchemaChanges):
+			t.track(f, j, moving)
+		case j != nil && (summary.Pending == nil || j.Origin != job.Migration), summary.Failing != nil && !stored.Copied && !stored.Idle():
 			t.Backfill = BackfillPending
-		case stored.Copied:
+		case stored.Copied && !stored.Idle():
 			t.Backfill, t.Rows, t.Percent = BackfillDone, stored.Rows, new(100.0)
 		}
-		t.AwaitsRepair = c.RepairSchemaChanges && t.Checking != ""
-		t.noteTrouble(c, stored, f.now)
-		t.noteAudit(c, stored, f.now)
+		t.noteTrouble(c, stored, summary, f)
+		t.noteAudit(c, stored, f.now, pacing)
 		all = append(all, t)
 	}
 	slices.SortFunc(all, func(a, b Table) int { return cmp.Compare(a.Name, b.Name) })
@@ -264,11 +263,11 @@ func tableReports(c *config.Connector, f facts, moving bool) []Table {
 func left(stored *offsets.State) (topics []LeftTopic) {
 	inUse := map[string]bool{}
 	for _, t := range stored.Tables {
-		inUse[t.Topic] = inUse[t.Topic] || !t.Idle
+		inUse[t.Topic] = inUse[t.Topic] || !t.Idle()
 	}
 	for name, t := range stored.Tables {
-		if t.Idle && t.Problem == nil && t.Topic != "" && !inUse[t.Topic] {
-			topics = append(topics, LeftTopic{name.String(), t.Topic, cmp.Or(t.Left, "it was dropped or renamed, or is no longer selected")})
+		if t.Idle() && t.Flow.Problem == nil && t.Topic != "" && !inUse[t.Topic] {
+			topics = append(topics, LeftTopic{name.String(), t.Topic, t.Flow.Departure.String()})
 		}
 	}
 	slices.SortFunc(topics, func(a, b LeftTopic) int { return cmp.Compare(a.Table, b.Table) })

@@ -163,6 +163,8 @@ func (t Table) row(bars bool) []string {
 		progress = append(progress, strings.Repeat("█", full)+strings.Repeat("░", barWidth-full))
 	}
 	switch {
+	case t.JobFailure != nil:
+		progress = []string{jobFailed}
 	case t.Retry != nil:
 		progress = []string{setAside}
 	case t.Problem != nil:

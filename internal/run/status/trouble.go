@@ -1,9 +1,12 @@
 package status
 
 import (
+	"slices"
 	"time"
 
 	"github.com/pgsource/pgsource/config"
+	"github.com/pgsource/pgsource/internal/engine/health"
+	"github.com/pgsource/pgsource/internal/engine/job"
 	"github.com/pgsource/pgsource/internal/engine/tables"
 	"github.com/pgsource/pgsource/internal/fault"
 	"github.com/pgsource/pgsource/offsets"
@@ -20,7 +23,7 @@ type LeftOut struct {
 	Notices string `json:"notices"`
 }
 
-// Retry says when a table that was set aside is tried again.
+// Retry says when a table that was set aside, or a job that has failed, is tried again.
 type Retry struct {
 	Failures int       `json:"failures"`
 	At       time.Time `json:"at"`
@@ -28,19 +31,36 @@ type Retry struct {
 	Seconds float64 `json:"seconds"`
 }
 
-// noteTrouble fills in what on_error = "isolate" has stored of a table.
-func (t *Table) noteTrouble(c *config.Connector, stored offsets.Table, now time.Time) {
-	h := stored.History
-	t.WhereFailed = h.Declined
-	if h.LeftOut.Total > 0 {
-		t.LeftOut = &LeftOut{h.LeftOut.Total, h.LeftOut.Open, h.LeftOut.Reason, tables.ErrorsTopic(c).Name}
+// noteTrouble fills in what needs attention.
+func (t *Table) noteTrouble(c *config.Connector, stored offsets.Table, summary health.Summary, f facts) {
+	retry := func(failures int, at time.Time) *Retry {
+		return &Retry{failures, at, *seconds(max(at.Sub(f.now), 0).Seconds())}
 	}
-	if c.Isolate && stored.Problem != nil && h.Retry.Failures > 0 {
-		t.Retry = &Retry{h.Retry.Failures, h.Retry.At, *seconds(max(h.Retry.At.Sub(now), 0).Seconds())}
+	t.Problem, t.Warnings, t.WhereFailed = fault.ForConnector(stored.Flow.Problem, c.Name), stored.Warnings, stored.Declined
+	if d := summary.Unpaid; d != nil {
+		t.NeedsBackfill, t.Fix = d.Why(), tables.Settlement(c.Name, stored.Name, d)
 	}
-	if t.RowsToReread = len(h.Unfilled); h.Outbox != nil {
-		t.Outbox = &Outbox{h.Outbox.Topics}
+	if d := summary.Pending; d != nil {
+		t.Checking, t.AwaitsRepair = d.Why(), !c.ReportSchemaChanges
 	}
+	if j := summary.Failing; j != nil {
+		t.JobFailure, t.Retry, t.Fix = fault.ForConnector(j.Failure, c.Name), retry(j.Failures, j.NotBefore), ""
+	}
+	if c.Isolate && !stored.Flow.RetryAt.IsZero() {
+		t.Retry = retry(stored.Flow.Failures, stored.Flow.RetryAt)
+	}
+	if stored.LeftOut.Total > 0 {
+		t.LeftOut = &LeftOut{stored.LeftOut.Total, stored.Count(health.RowLeftOut), stored.LeftOut.Reason, tables.ErrorsTopic(c).Name}
+	}
+	if h := stored.History.Outbox; h != nil {
+		t.Outbox = &Outbox{h.Topics}
+	}
+	if t.Unfinished() {
+		t.Partial = partialRepair(f.stored.Token.Of(stored.Name))
+	}
+	t.RowsToReread = len(stored.KeysOf(health.Locked))
+	topic := f.stored.Topics[stored.Topic]
+	t.UnusedPartitions, t.TopicExpires = topic.Unused, topic.Expires && len(stored.Key) > 0 && !stored.History.Route.Events
 }
 
 // PartialRepair is a repair that leaves most of a table's rows alone.
@@ -53,17 +73,21 @@ const (
 	RepairWhere   PartialRepair = "where"   // of the rows that --where has chosen
 )
 
-// partialRepair returns "" for an entry that makes every row right.
-func partialRepair(e offsets.Entry) PartialRepair {
-	switch {
-	case e.Refill:
-		return RepairToast
-	case e.DeletesOnly:
-		return RepairDeletes
-	case e.Where != "":
-		return RepairWhere
+// partialRepair returns "" if one of a table's jobs makes every row right.
+func partialRepair(jobs []*job.Job) (partial PartialRepair) {
+	for _, j := range slices.Backward(jobs) {
+		switch {
+		case j.Select == job.Keys:
+			partial = RepairToast
+		case j.Send == job.Deletes:
+			partial = RepairDeletes
+		case j.Where != "":
+			partial = RepairWhere
+		default:
+			return ""
+		}
 	}
-	return ""
+	return partial
 }
 
 func (p PartialRepair) sentence() string {

@@ -20,8 +20,8 @@ var errOutage = errors.New("the connection was lost")
 // errand is a question on its way, or with no question a poll by timer. Any steps may
 // come between the asking, the reading and the answer.
 type errand struct {
-	question sequencer.Question
-	poll     *sequencer.Poll
+	question ask.Question
+	poll     *ask.Poll
 	done     bool
 	err      error
 }
@@ -91,25 +91,25 @@ func (w *world) carryOut(e *errand) {
 	switch q := e.question.(type) {
 	case nil:
 		e.poll = w.poll()
-	case *sequencer.PollCatalog:
+	case *ask.PollCatalog:
 		if q.XID != 0 && !w.config.Postgres.Standby && !w.server.snapshot().Sees(q.XID) {
 			w.seen["a poll waited for its transaction"]++
 			return
 		}
 		e.poll = w.poll()
 		q.Poll = e.poll
-	case *sequencer.ProvideTopics:
-		q.Topics = map[string]sequencer.Provided{}
+	case *ask.ProvideTopics:
+		q.Topics = map[string]ask.Provided{}
 		for _, spec := range q.Specs {
 			topic := kafka.Topic{Name: spec.Name, ID: spec.Name, Partitions: partitions, Compacted: spec.Name == topics[keyed]}
 			if w.poisoned {
 				topic.MaxBytes = maxRecordBytes
 			}
-			q.Topics[spec.Name] = sequencer.Provided{Topic: topic}
+			q.Topics[spec.Name] = ask.Provided{Topic: topic}
 		}
-	case *sequencer.TakeWatermark:
+	case *ask.TakeWatermark:
 		q.LSN = max(w.source().inserted, w.pollPosition())
-	case *sequencer.FillValues:
+	case *ask.FillValues:
 		q.Filled, e.err = w.fill(q.Fill)
 	default:
 		e.err = errors.New("the model has no answer to a question")
@@ -124,7 +124,7 @@ func (w *world) pollPosition() wal.LSN {
 	return w.server.flushed
 }
 
-func (w *world) poll() *sequencer.Poll {
+func (w *world) poll() *ask.Poll {
 	s := w.source()
 	w.serial++
 	found := &catalog.Catalog{
@@ -138,7 +138,7 @@ func (w *world) poll() *sequencer.Poll {
 			w.unprotected[strconv.Itoa(int(now.oid))] = true
 		}
 	}
-	return &sequencer.Poll{Serial: w.serial, Horizon: s.snapshot(), Catalog: found}
+	return &ask.Poll{Serial: w.serial, Horizon: s.snapshot(), Catalog: found}
 }
 
 func (w *world) fill(fill snapshot.Fill) (filled snapshot.Filled, err error) {

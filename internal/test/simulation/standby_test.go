@@ -84,7 +84,7 @@ func (s *standby) snapshotSince(before wal.LSN) snapshot.Snapshot {
 			xmin = min(xmin, t.xid)
 		}
 	}
-	now, err := snapshot.ParseAt(fmt.Sprintf("%d:%d:", xmin, s.xmax), before, s.flushed)
+	now, err := snapshot.Parse(fmt.Sprintf("%d:%d:", xmin, s.xmax), before, s.flushed)
 	if err != nil {
 		panic(err)
 	}

@@ -84,7 +84,7 @@ type epoch struct {
 	sender walsender
 	input  []wal.Message
 	// batch is being committed, and written says that Kafka has it.
-	batch   *sequencer.Batch
+	batch   *output.Batch
 	written bool
 
 	// serial is that of the last poll.

@@ -1,0 +1,120 @@
+package ask
+
+import (
+	"maps"
+
+	"github.com/pgsource/pgsource/internal/kafka"
+	"github.com/pgsource/pgsource/offsets"
+)
+
+// Topics is the latest word on each data topic. It shows a topic with the partitions that it
+// had when the connector first asked for it, so that no key ever moves.
+type Topics struct {
+	desk  *Desk
+	known map[string]Provided
+	// deleted has those that a poll has found missing, until they are provided again.
+	deleted map[string]bool
+	// asked has those that a question is about. next is the question being put together.
+	asked map[string]bool
+	next  *ProvideTopics
+
+	stored  map[string]offsets.DataTopic
+	unsaved []string
+}
+
+// NewTopics takes over what is stored of the topics.
+func NewTopics(desk *Desk, stored map[string]offsets.DataTopic) *Topics {
+	return &Topics{desk: desk, known: map[string]Provided{}, deleted: map[string]bool{}, asked: map[string]bool{}, stored: stored}
+}
+
+// update takes the topics of a poll. Those that Kafka has refused get another try.
+func (ts *Topics) update(polled map[string]kafka.Topic) {
+	maps.DeleteFunc(ts.known, func(_ string, p Provided) bool { return p.Refusal != nil })
+	for name, topic := range polled {
+		if topic.Name == "" {
+			delete(ts.known, name)
+			delete(ts.stored, name)
+			ts.deleted[name] = true
+		} else if p, found := ts.known[name]; found {
+			p.Topic = ts.pin(topic)
+			ts.known[name] = p
+		}
+	}
+}
+
+// pin returns the topic less the partitions that were added since it was stored.
+func (ts *Topics) pin(topic kafka.Topic) kafka.Topic {
+	old := ts.stored[topic.Name]
+	next := offsets.DataTopic{Name: topic.Name, ID: topic.ID, Partitions: topic.Partitions, Expires: topic.Expires}
+	// An upgrade of the brokers gives a topic its first id.
+	if same := old.ID == topic.ID || old.ID == kafka.NoTopicID; same && old.Partitions > 0 && old.Partitions < topic.Partitions {
+		next.Partitions, next.Unused = old.Partitions, topic.Partitions-old.Partitions
+	}
+	if next != old {
+		ts.stored[topic.Name], ts.unsaved = next, append(ts.unsaved, topic.Name)
+	}
+	topic.Partitions = next.Partitions
+	return topic
+}
+
+// Known returns a topic if it has been provided, and asks for nothing.
+func (ts *Topics) Known(name string) (Provided, bool) {
+	p, found := ts.known[name]
+	return p, found
+}
+
+// Stored returns what is stored of a topic, or the zero value.
+func (ts *Topics) Stored(name string) offsets.DataTopic { return ts.stored[name] }
+
+// Deleted reports whether a poll has found a topic missing, and it is not yet provided again.
+func (ts *Topics) Deleted(name string) bool { return ts.deleted[name] }
+
+// Get returns a topic, which spec creates if need be. With measure, it says whether the
+// topic had records when this epoch first asked for it.
+func (ts *Topics) Get(name string, spec func() kafka.TopicSpec, measure bool) (Provided, error) {
+	if p, found := ts.known[name]; found {
+		return p, nil
+	}
+	if !ts.asked[name] {
+		if ts.next == nil {
+			ts.next = &ProvideTopics{Measure: map[string]bool{}}
+		}
+		ts.asked[name], ts.next.Measure[name] = true, measure
+		ts.next.Specs = append(ts.next.Specs, spec())
+	}
+	return Provided{}, ErrLater
+}
+
+// Gathering reports whether a question is being put together.
+func (ts *Topics) Gathering() bool { return ts.next != nil }
+
+// Flush asks for all that Get has missed, in one question.
+func (ts *Topics) Flush() {
+	q := ts.next
+	if q == nil {
+		return
+	}
+	ts.next = nil
+	ts.desk.Need(q, func() {
+		for _, spec := range q.Specs {
+			p := q.Topics[spec.Name]
+			if p.Refusal == nil {
+				p.Topic = ts.pin(p.Topic)
+			}
+			ts.known[spec.Name] = p
+			delete(ts.asked, spec.Name)
+			delete(ts.deleted, spec.Name)
+		}
+	})
+}
+
+// Changed returns the topics that are to be stored again, and forgets them.
+func (ts *Topics) Changed() (changed []offsets.DataTopic) {
+	for _, name := range ts.unsaved {
+		if topic, exists := ts.stored[name]; exists {
+			changed = append(changed, topic)
+		}
+	}
+	ts.unsaved = nil
+	return changed
+}

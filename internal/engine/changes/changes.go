@@ -1,0 +1,205 @@
+// Package changes turns the messages of the stream into records. The entry point is Changes.Take.
+package changes
+
+import (
+	"github.com/hashicorp/go-hclog"
+
+	"github.com/pgsource/pgsource/config"
+	"github.com/pgsource/pgsource/internal/engine/ask"
+	"github.com/pgsource/pgsource/internal/engine/output"
+	"github.com/pgsource/pgsource/internal/engine/position"
+	"github.com/pgsource/pgsource/internal/engine/roster"
+	"github.com/pgsource/pgsource/internal/engine/schedule"
+	"github.com/pgsource/pgsource/internal/engine/tables"
+	"github.com/pgsource/pgsource/internal/postgres/row"
+	"github.com/pgsource/pgsource/internal/record"
+	"github.com/pgsource/pgsource/wal"
+)
+
+// Options are what Changes work with.
+type Options struct {
+	Config    *config.Connector
+	Log       hclog.Logger
+	Stream    *position.Stream
+	Output    *output.Output
+	Desk      *ask.Desk
+	Polls     *ask.Polls
+	Topics    *ask.Topics
+	Encoders  *ask.Encoders
+	Roster    *roster.Roster
+	Scheduler *schedule.Scheduler
+}
+
+// Changes is what one epoch knows of the stream's relations.
+type Changes struct {
+	config    *config.Connector
+	log       hclog.Logger
+	stream    *position.Stream
+	out       *output.Output
+	desk      *ask.Desk
+	polls     *ask.Polls
+	topics    *ask.Topics
+	encoders  *ask.Encoders
+	roster    *roster.Roster
+	scheduler *schedule.Scheduler
+
+	relations map[uint32]*relation
+	typeNames map[uint32]wal.TypeName
+	// described is the last relation to be described since the last change, or 0.
+	described uint32
+	// Scratch for the change being emitted, and for one further ahead.
+	current, ahead change
+	fills          fills
+	messages       messages
+	// frames is nil unless transactions get a begin and an end record.
+	frames *record.TransactionEncoder
+}
+
+// New returns one that knows no relation yet.
+func New(o Options) *Changes {
+	return &Changes{
+		config: o.Config, log: o.Log, stream: o.Stream, out: o.Output, desk: o.Desk, polls: o.Polls, topics: o.Topics,
+		encoders: o.Encoders, roster: o.Roster, scheduler: o.Scheduler,
+		relations: map[uint32]*relation{}, typeNames: map[uint32]wal.TypeName{},
+	}
+}
+
+// Take takes the first message, and reports whether the stream now stands between
+// transactions. The other messages are there to look ahead in. After ask.ErrLater the
+// same message is to be given again.
+func (cs *Changes) Take(input []wal.Message) (between bool, err error) {
+	if !cs.config.Records.Transactions {
+		return cs.take(input)
+	}
+	if cs.frames == nil {
+		if cs.frames, err = cs.encoders.Transactions(tables.TransactionTopic(cs.config).Name); err != nil {
+			return false, err
+		}
+	}
+	if between, err = cs.take(input); err == nil {
+		cs.out.Frame(cs.frames, &input[0])
+	}
+	return between, err
+}
+
+func (cs *Changes) take(input []wal.Message) (between bool, err error) {
+	m := &input[0]
+	if m.Logical != nil {
+		return cs.takeLogical(m)
+	}
+	switch m.Kind {
+	case wal.Begin:
+		return false, cs.stream.Begin(m)
+	case wal.Commit:
+		cs.fills.expire(m.LSN)
+		return true, cs.stream.Pass(m.LSN)
+	case wal.Keepalive:
+		if !cs.stream.Open() {
+			return true, cs.stream.Pass(m.LSN)
+		}
+	case wal.Describe:
+		cs.relations[m.Relation.OID], cs.described = &relation{Relation: m.Relation}, m.Relation.OID
+	case wal.Insert, wal.Update, wal.Delete, wal.Truncate:
+		return false, cs.count(input)
+	case wal.Ignored:
+		if m.Type != nil {
+			cs.typeNames[m.Type.OID] = *m.Type
+		}
+	}
+	return false, nil
+}
+
+// count skips a change that is delivered already, and emits any other.
+func (cs *Changes) count(input []wal.Message) error {
+	m := &input[0]
+	if cs.described != 0 {
+		// A partition that streams under its root's OID is described after the root.
+		if r := cs.relations[m.Table]; r != nil && m.Kind != wal.Truncate && cs.described != m.Table {
+			r.leaves, r.revision = append(r.leaves, cs.described), 0
+		}
+		cs.described = 0
+	}
+	skipped, err := cs.stream.Skip()
+	switch {
+	case skipped || err != nil:
+		return err
+	case m.Kind == wal.Truncate:
+		err = cs.truncate(m)
+	default:
+		err = cs.change(input)
+	}
+	if err == nil {
+		cs.stream.Advance()
+	}
+	return err
+}
+
+// writer is how a relation's changes become records: as rows, or as an outbox's events.
+type writer interface {
+	// locate returns where the keys' columns are. It reports false if rows lack one that they need.
+	locate(r *relation, t *roster.Table) (keys, bool)
+	// compile gives a binding its encoder.
+	compile(b *binding, layout record.Table) error
+	// change emits the first message, an insert, update or delete.
+	change(r *relation, input []wal.Message) error
+	truncate(r *relation, m *wal.Message) error
+}
+
+func (cs *Changes) writerOf(t *roster.Table) writer {
+	if t.Route().Outbox {
+		return eventWriter{cs}
+	}
+	return rowWriter{cs}
+}
+
+func (cs *Changes) change(input []wal.Message) error {
+	r, err := cs.bind(input[0].Table)
+	if err != nil || r.table == nil {
+		return err
+	}
+	return r.writer.change(r, input)
+}
+
+// truncate emits a TRUNCATE of one or more tables.
+func (cs *Changes) truncate(m *wal.Message) error {
+	// All are bound first, since any may have to wait, and one may change another.
+	for revision := uint64(0); revision != cs.roster.Revision(); {
+		revision = cs.roster.Revision()
+		for _, oid := range m.Tables {
+			if _, err := cs.bind(oid); err != nil {
+				return err
+			}
+		}
+	}
+	emptied := map[*roster.Table]int{}
+	for _, oid := range m.Tables {
+		r := cs.relations[oid]
+		if r.table == nil {
+			continue
+		}
+		// Where partitions stream under their own OIDs, it takes them all to empty the
+		// table. A poll finds the loss of fewer.
+		emptied[r.table]++
+		if f := &r.table.Stored().Catalog; oid != f.OID && emptied[r.table] != len(f.Files) {
+			continue
+		}
+		if err := r.writer.truncate(r, m); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// notePublished notes in the table's history what a change's record was made from.
+func (cs *Changes) notePublished(r *relation, after row.Tuple) {
+	if !r.noted {
+		if r.OID != r.table.Stored().Catalog.OID {
+			r.leaves = append(r.leaves, r.OID)
+		}
+		cs.roster.NoteRelation(r.table, r.Relation, r.columns, r.leaves)
+		r.noted, r.leaves = true, nil
+	}
+	if r.enums != nil && after != nil {
+		cs.roster.NoteLabels(r.table, r.enums, after)
+	}
+}

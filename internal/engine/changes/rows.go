@@ -1,0 +1,183 @@
+package changes
+
+import (
+	"errors"
+	"slices"
+
+	"github.com/pgsource/pgsource/config"
+	"github.com/pgsource/pgsource/internal/engine/health"
+	"github.com/pgsource/pgsource/internal/engine/roster"
+	"github.com/pgsource/pgsource/internal/fault"
+	"github.com/pgsource/pgsource/internal/kafka"
+	"github.com/pgsource/pgsource/internal/postgres/row"
+	"github.com/pgsource/pgsource/internal/record"
+	"github.com/pgsource/pgsource/wal"
+)
+
+// rowWriter is the writer of any table but an outbox.
+type rowWriter struct{ *Changes }
+
+func (rowWriter) locate(r *relation, t *roster.Table) (found keys, ok bool) {
+	stored, route := t.Stored(), t.Route()
+	// A partition's identity need not be its root's, which is all that the stream shows.
+	anyColumn := stored.Catalog.Partitioned || !slices.ContainsFunc(r.Columns, func(c wal.Column) bool { return c.Identity })
+	found.key = r.indexes(stored.Key, anyColumn)
+	found.messageKey = found.key
+	if route.Key != nil {
+		found.messageKey = r.indexes(route.Key, anyColumn || route.NewRowsOnly())
+	}
+	return found, !slices.Contains(found.key, -1) && !slices.Contains(found.messageKey, -1) && (t.Keyed() || r.Full || anyColumn)
+}
+
+func (w rowWriter) compile(b *binding, layout record.Table) (err error) {
+	b.encoder, err = w.encoders.Table(layout)
+	return err
+}
+
+// operations has what the file calls each kind of change, and its records' op.
+var operations = [...]struct {
+	name config.Operation
+	op   record.Op
+}{
+	wal.Insert: {config.OperationInsert, record.Create},
+	wal.Update: {config.OperationUpdate, record.Update},
+	wal.Delete: {config.OperationDelete, record.Delete},
+}
+
+func (w rowWriter) change(r *relation, input []wal.Message) error {
+	m, c, t := &input[0], &w.current, r.table
+	filtered := t.Route().Operations != nil
+	if filtered && !t.Route().Sends(operations[m.Kind].name) {
+		return nil
+	}
+	before := w.out.Extent()
+	if err := w.emitWhole(r, input); err != nil {
+		w.out.Cut(before)
+		if r.retype(err, w.stream.Commit().LSN) {
+			return w.Changes.change(input)
+		}
+		if err = w.failed(r, m, err); err != nil || t.Stored().Idle() {
+			return err
+		}
+	}
+	records := w.out.Since(before)
+	if filtered && len(records) == 0 {
+		return nil // a change that is not sent must not overtake a backfill row
+	}
+	if w.scheduler.Tracks(t) {
+		oldID, newID := c.rowIDs(r)
+		if err := w.scheduler.Track(t, m.Kind, oldID, newID, records); err != nil {
+			return err
+		}
+	}
+	w.notePublished(r, c.after)
+	return nil
+}
+
+// failed leaves out a change, or sets its table aside, if the failure allows.
+func (w rowWriter) failed(r *relation, m *wal.Message, failure error) error {
+	if _, ofRow := errors.AsType[*record.ValueError](failure); !ofRow {
+		return w.roster.SetAside(r.table, failure)
+	}
+	c, ev := &w.current, w.stream.ChangeEvent(m)
+	ev.Op, ev.Before, ev.After = operations[m.Kind].op, c.before, c.after
+	// Of a change of key, the half that can be delivered is.
+	if w.config.Isolate && c.moved() {
+		return w.emitMove(r, m, c, true)
+	}
+	err := w.roster.LeaveOutRow(r.table, r.encoder, &ev, r.key, failure)
+	if halt := fault.As(err); halt != nil && m.Oversized {
+		halt.WithGap().Remedy = "add the column to exclude_columns; or shrink the row, and then run `pgsource recover`"
+	}
+	return err
+}
+
+// emitWhole unpacks the first message into the current change, fills it, and emits it.
+func (w rowWriter) emitWhole(r *relation, input []wal.Message) error {
+	m, c := &input[0], &w.current
+	if err := c.unpack(r, m); err != nil {
+		return err
+	}
+	if w.needsFill(r, m, c) {
+		if err := w.fill(r, input); err != nil {
+			return err
+		}
+	}
+	if c.moved() {
+		return w.emitMove(r, m, c, false)
+	}
+	ev := w.stream.ChangeEvent(m)
+	ev.Op, ev.Key, ev.Before, ev.After = operations[m.Kind].op, c.newKey, c.before, c.after
+	if m.Kind == wal.Delete {
+		ev.Key = c.oldKey
+	}
+	return w.emitKeyed(r, &ev)
+}
+
+// emitMove emits a change of key as a delete and a create. With leaveOut, one that fails
+// is left out.
+func (w rowWriter) emitMove(r *relation, m *wal.Message, c *change, leaveOut bool) error {
+	events := [2]record.Event{w.stream.ChangeEvent(m), w.stream.ChangeEvent(m)}
+	old, now := &events[0], &events[1]
+	old.Op, old.Key, old.OtherKey, old.Before = record.Delete, c.oldKey, c.newKey, c.before
+	now.Op, now.Key, now.OtherKey, now.After = record.Create, c.newKey, c.oldKey, c.after
+	for i, op := range [...]config.Operation{config.OperationDelete, config.OperationInsert} {
+		if !r.table.Route().Sends(op) {
+			continue
+		}
+		err := c.keyErrs[i]
+		if err == nil {
+			err = w.emitKeyed(r, &events[i])
+		}
+		if leaveOut {
+			err = w.roster.LeaveOutRow(r.table, r.encoder, &events[i], r.key, err)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (w rowWriter) emitKeyed(r *relation, ev *record.Event) error {
+	ev.Partition, ev.Lenient = kafka.Partition(ev.Key, r.table.Stored().Partitions), r.retyped == w.stream.Commit().LSN
+	err := w.out.Emit(r.table.Target(), r.encoder, ev)
+	if err == nil || !w.config.Isolate || ev.Before == nil || r.key == nil || errors.Is(err, record.ErrStaleType) {
+		return err
+	}
+	// The change that shrinks or deletes a row must get through, so it gives up the old row.
+	brief := *ev
+	brief.Before = make(row.Tuple, len(ev.Before))
+	for i, v := range ev.Before {
+		brief.Before[i].Kind = row.Absent
+		if slices.Contains(r.key, i) || slices.Contains(r.messageKey, i) {
+			brief.Before[i] = v
+		}
+	}
+	return w.out.Emit(r.table.Target(), r.encoder, &brief)
+}
+
+// truncate leaves the deletes of a mirror with a key to a job. Any other topic can only be
+// told by a truncate record.
+func (w rowWriter) truncate(r *relation, m *wal.Message) error {
+	t, before := r.table, w.out.Extent()
+	if !t.Route().Sends(config.OperationTruncate) {
+		return nil
+	}
+	if w.config.Records.Truncate == config.TruncateHalt {
+		return fault.New(fault.TableTruncated, "%s was truncated at %s", t.Stored().Name, w.stream.Commit().LSN).
+			Fix(`to deliver it, set truncate = "delete" in the records block; to ignore it and leave the old rows in the topic, set it to "skip"`)
+	}
+	policy := w.roster.Policy(t)
+	deletable := policy.Kind == health.Mirror && policy.Keyed
+	if policy.Announces || !deletable && !policy.SkipsTruncates && !policy.KeepsRemoved {
+		if err := w.out.EmitTruncate(t.Target(), r.encoder, w.stream.ChangeEvent(m)); err != nil {
+			return err
+		}
+	}
+	if deletable && !policy.SkipsTruncates {
+		w.roster.Apply(t, health.Found{Cause: health.Truncated, Level: health.Wrong})
+	}
+	w.roster.NoteTruncate(t)
+	return w.scheduler.Track(t, wal.Truncate, nil, nil, w.out.Since(before))
+}
