@@ -41,7 +41,7 @@ func (e *Env) CompareAll(queries map[string]string) map[string]error {
 	records, wrong := e.ReadAll(), map[string]error{}
 	for table, query := range queries {
 		fold := replay.Fold{Rebackfills: e.Rebackfills}
-		for _, raw := range slices.DeleteFunc(records[e.Topic(table)], followsTruncate) {
+		for _, raw := range records[e.Topic(table)] {
 			record, err := replay.Decode(raw)
 			e.Must(err)
 			record, err = record.WithoutNulls()

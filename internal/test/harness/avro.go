@@ -3,39 +3,35 @@ package harness
 import (
 	"encoding/binary"
 	"encoding/json"
-	"maps"
 	"slices"
 
 	"github.com/linkedin/goavro/v2"
 	"github.com/twmb/franz-go/pkg/sr"
 )
 
-// AvroRows folds a topic with a library that the product does not use, and
+// AvroRows decodes the last values of a topic with a library that the product does not use, and
 // returns its rows in Avro's JSON with the members sorted.
 func (e *Env) AvroRows(registryURL, table string) []string {
 	client, err := sr.NewClient(sr.URLs(registryURL))
 	e.Must(err)
-	rows := map[string]string{}
-	for _, r := range e.Read(e.Topic(table)) {
-		if delete(rows, string(r.Key)); r.Value == nil {
-			continue
-		}
+	var rows []string
+	for _, r := range e.LastValues(e.Topic(table)) {
 		schema, err := client.SchemaByID(e.T.Context(), int(binary.BigEndian.Uint32(r.Value[1:])))
 		e.Must(err)
 		codec, err := goavro.NewCodec(schema.Schema)
 		e.Must(err)
 		decoded, _, err := codec.NativeFromBinary(r.Value[5:])
 		e.Must(err)
-		envelope := decoded.(map[string]any)
-		if envelope["op"] == "t" {
-			clear(rows)
+		after, _ := decoded.(map[string]any)["after"].(map[string]any)
+		if len(after) == 0 {
+			rows = append(rows, "null")
 		}
-		after, _ := envelope["after"].(map[string]any)
 		for _, row := range after {
 			text, err := json.Marshal(row)
 			e.Must(err)
-			rows[string(r.Key)] = string(text)
+			rows = append(rows, string(text))
 		}
 	}
-	return slices.Sorted(maps.Values(rows))
+	slices.Sort(rows)
+	return rows
 }

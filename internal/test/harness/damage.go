@@ -1,9 +1,9 @@
 package harness
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
-	"maps"
 	"slices"
 
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -53,21 +53,14 @@ func (e *Env) Plant(table string, records ...*kgo.Record) {
 	e.Must(e.Client(kgo.RecordPartitioner(kgo.ManualPartitioner())).ProduceSync(e.T.Context(), records...).FirstErr())
 }
 
-// FoldsToTable is Converged for a topic whose history has been tampered with. It
-// keeps the partitions apart, so a key that is on two of them is two rows.
+// FoldsToTable is Converged for a keyed topic whose history has been tampered with.
 func (e *Env) FoldsToTable(table string) {
 	e.T.Helper()
-	rows := map[string]string{}
-	for _, r := range e.Read(e.Topic(table)) {
-		id := fmt.Sprintf("%d %s", r.Partition, r.Key)
-		switch record, err := replay.Decode(r); {
-		case err != nil:
-			rows[id] = "{}"
-		case record.Op == "" || record.Op == "d":
-			delete(rows, id)
-		default:
-			rows[id] = string(record.After)
-		}
+	var rows []string
+	for _, r := range e.LastValues(e.Topic(table)) {
+		record, err := replay.Decode(r)
+		e.Must(err)
+		rows = append(rows, cmp.Or(string(record.After), "null"))
 	}
-	e.Must(replay.Diff(e.T.Context(), e.DB.AdminURL, slices.Collect(maps.Values(rows)), "TABLE "+table))
+	e.Must(replay.Diff(e.T.Context(), e.DB.AdminURL, rows, "TABLE "+table))
 }

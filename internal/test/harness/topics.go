@@ -131,19 +131,45 @@ func (e *Env) AwaitRecords(table string, n int) {
 	})
 }
 
-// Compare folds a table's topic, checks each key's history, and compares the
+// Compare folds a table's topic as a plain consumer does, checks each key's history, and compares the
 // result with to_jsonb of the query's rows. The query "" is the whole table.
 func (e *Env) Compare(table, query string) error {
 	e.T.Helper()
+	return e.CompareTopic(e.Topic(table), cmp.Or(query, "TABLE "+e.identifier(table).Sanitize()))
+}
+
+// CompareTopic is Compare for a topic of any name.
+func (e *Env) CompareTopic(topic, query string) error {
+	e.T.Helper()
 	fold := replay.Fold{Rebackfills: e.Rebackfills}
-	e.ScanTable(table, fold.Apply)
+	e.Scan(topic, func(raw *kgo.Record) {
+		record, err := replay.Decode(raw)
+		e.Must(err)
+		fold.Apply(record)
+	})
 	ctx, cancel := e.context()
 	defer cancel()
-	query = cmp.Or(query, "TABLE "+e.identifier(table).Sanitize())
 	if err := errors.Join(fold.Err(), replay.Diff(ctx, e.DB.AdminURL, fold.Rows(), query)); err != nil {
-		return fmt.Errorf("topic of %s is wrong:\n%w", table, err)
+		return fmt.Errorf("topic %s is wrong:\n%w", topic, err)
 	}
 	return nil
+}
+
+// LastValues returns what a plain consumer keeps of a keyed topic in any format; see replay.Consumer.
+func (e *Env) LastValues(topic string) []*kgo.Record {
+	e.T.Helper()
+	var consumer replay.Consumer
+	e.Scan(topic, consumer.Take)
+	return consumer.Last()
+}
+
+// LiveKeys returns the keys of LastValues.
+func (e *Env) LiveKeys(topic string) (keys []string) {
+	e.T.Helper()
+	for _, r := range e.LastValues(topic) {
+		keys = append(keys, string(r.Key))
+	}
+	return keys
 }
 
 // Converged expects each table's topic to fold to the table now; see Compare.

@@ -3,7 +3,6 @@ package records
 import (
 	"encoding/json"
 	"fmt"
-	"maps"
 	"net/http"
 	"slices"
 	"strings"
@@ -150,13 +149,8 @@ func TestKeysThatChangeTheirBytesAreCopiedAgain(t *testing.T) {
 			e.Exec(test.sql)
 			e.Config.Connector = "records {\nenvelope = \"flat\"\n" + test.after + "\n}"
 			e.Drain()
-			live := map[string]bool{}
-			for _, r := range e.Read(e.Topic("items")) {
-				live[string(r.Key)] = r.Value != nil
-			}
-			maps.DeleteFunc(live, func(_ string, alive bool) bool { return !alive })
-			if len(live) != 1 || live[old] {
-				t.Errorf("the live keys are %q, after %q", slices.Collect(maps.Keys(live)), old)
+			if live := e.LiveKeys(e.Topic("items")); len(live) != 1 || live[0] == old {
+				t.Errorf("the live keys are %q, after %q", live, old)
 			}
 		})
 	}

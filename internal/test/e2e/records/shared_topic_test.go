@@ -1,7 +1,6 @@
 package records
 
 import (
-	"errors"
 	"fmt"
 	"math/rand/v2"
 	"slices"
@@ -13,30 +12,7 @@ import (
 	"github.com/twmb/franz-go/pkg/sr/srfake"
 
 	"github.com/pgsource/pgsource/internal/test/harness"
-	"github.com/pgsource/pgsource/internal/test/harness/replay"
 )
-
-// foldsTo checks the history of each key of a topic, and that the topic folds to the query's rows.
-func foldsTo(e *harness.Env, topic, query string) error {
-	fold := replay.Fold{Rebackfills: e.Rebackfills}
-	e.Scan(topic, func(raw *kgo.Record) {
-		r, err := replay.Decode(raw)
-		e.Must(err)
-		fold.Apply(r)
-	})
-	return errors.Join(fold.Err(), replay.Diff(e.T.Context(), e.DB.AdminURL, fold.Rows(), query))
-}
-
-// liveKeys returns those whose last record is no tombstone.
-func liveKeys(e *harness.Env, topic string) (keys []string) {
-	for _, r := range e.Read(topic) {
-		if keys = slices.DeleteFunc(keys, func(key string) bool { return key == string(r.Key) }); r.Value != nil {
-			keys = append(keys, string(r.Key))
-		}
-	}
-	slices.Sort(keys)
-	return keys
-}
 
 func TestFiftyTenantsInOneMaskedTopic(t *testing.T) {
 	t.Parallel()
@@ -79,8 +55,8 @@ func TestFiftyTenantsInOneMaskedTopic(t *testing.T) {
 	load.Await(20)
 	load.Stop()
 	all = append(all[3:], harness.MaskedPeople(users(tenants), "a key of enough bytes"), harness.MaskedPeople(users(99), "a key of enough bytes"))
-	e.Eventually(func() error { return foldsTo(e, topic, strings.Join(all, " UNION ALL ")) })
-	if keys := liveKeys(e, topic); !slices.Contains(keys, `{"id":1,"__table":"tenant_99.users"}`) || strings.Contains(strings.Join(keys, ""), "tenant_2.") {
+	e.Eventually(func() error { return e.CompareTopic(topic, strings.Join(all, " UNION ALL ")) })
+	if keys := e.LiveKeys(topic); !slices.Contains(keys, `{"id":1,"__table":"tenant_99.users"}`) || strings.Contains(strings.Join(keys, ""), "tenant_2.") {
 		t.Errorf("after the rename the keys are %s", keys)
 	}
 	e.ExpectNoSecretInAnyTopic("in a shared topic")
@@ -106,7 +82,7 @@ func TestSharedTopicThroughDDLAndRepairsInEveryFormat(t *testing.T) {
 			expect := func(when string, want map[string]int) {
 				t.Helper()
 				e.Drain()
-				keys, total := liveKeys(e, topic), 0
+				keys, total := e.LiveKeys(topic), 0
 				for tag, rows := range want {
 					if total += rows; strings.Count(strings.Join(keys, " "), tag) != rows {
 						t.Fatalf("%s, %s should have %d rows: %q", when, tag, rows, keys)
@@ -168,7 +144,7 @@ func TestRenamedTableThatKeepsItsTagKeepsItsRows(t *testing.T) {
 	e.Drain()
 	e.Exec(`DELETE FROM old WHERE id = 1; ALTER TABLE old RENAME TO new; DELETE FROM new WHERE id = 2`)
 	e.Drain()
-	if keys := liveKeys(e, e.Name+".all"); !slices.Equal(keys, []string{`{"id":3,"__table":"public"}`}) {
+	if keys := e.LiveKeys(e.Name + ".all"); !slices.Equal(keys, []string{`{"id":3,"__table":"public"}`}) {
 		t.Errorf("the topic has %q", keys)
 	}
 	if slices.ContainsFunc(e.Read(e.Name+".all"), func(r *kgo.Record) bool { return r.Value == nil && strings.Contains(string(r.Key), `"id":3`) }) {

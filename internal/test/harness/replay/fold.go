@@ -1,28 +1,31 @@
 package replay
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 )
 
-// Fold builds a table from its topic, and checks its history on the way: no
-// change twice, no key back in time or on two partitions, a tombstone after each
-// delete, and no more backfill rows per key than backfills. The zero value is ready.
+// Fold builds a table from its topic: as Consumer does if it has a key, and else by applying
+// each change. It checks the history on the way: no change twice, no key back in time or on two
+// partitions, a tombstone after each delete, and no more backfill rows per key than backfills.
+// The zero value is ready.
 type Fold struct {
-	// Rebackfills is the number of backfills after the first that a key may
-	// have had since the last truncate.
+	// Rebackfills is the number of backfills after the first that a key may have had. If it is not
+	// zero, a key may also be created while it is present, as it is after a TRUNCATE.
 	Rebackfills int
 	// Compacted allows for records that compaction has removed.
 	Compacted bool
 
+	consumer Consumer
+	// rows holds the row in each key's last record.
+	rows    map[placedKey]string
 	keys    map[string]*keyState
 	keyless keylessState
 	faults  []error
 }
 
 type keyState struct {
-	// row is "" while the key is absent.
-	row          string
 	partition    int32
 	position     Position
 	backfillRows int
@@ -47,42 +50,36 @@ func note(faults *[]error, r Record, problem string) {
 // Apply takes the next record of a partition.
 func (f *Fold) Apply(r Record) {
 	switch {
-	case r.Op == "t":
-		f.truncate(r.Partition)
-	case r.Key == nil:
-		f.keyless.apply(r)
-	default:
+	case r.Key != nil:
 		f.applyKeyed(r)
-	}
-}
-
-func (f *Fold) truncate(partition int32) {
-	if partition == 0 {
-		f.keyless = keylessState{}
-	}
-	for _, key := range f.keys {
-		if key.partition == partition {
-			key.row, key.backfillRows = "", 0
-		}
+	case r.Op == "t": // the table has no key now, whatever it had
+		f.consumer, f.keys, f.keyless = Consumer{}, nil, keylessState{}
+	default:
+		f.keyless.apply(r)
 	}
 }
 
 func (f *Fold) applyKeyed(r Record) {
+	f.consumer.Take(r.Record)
+	if f.keys == nil {
+		f.keys, f.rows = map[string]*keyState{}, map[placedKey]string{}
+	}
+	f.rows[placedKey{r.Partition, string(r.Key)}] = cmp.Or(string(r.After), "null")
+	if r.Op == "t" {
+		f.keyless = keylessState{} // from before the table had a key
+	}
+	if string(r.Key) == "{}" { // that of truncate records, which has no history
+		return
+	}
 	key := f.keys[string(r.Key)]
 	if key == nil {
-		if f.keys == nil {
-			f.keys = map[string]*keyState{}
-		}
 		key = &keyState{partition: r.Partition}
 		f.keys[string(r.Key)] = key
 	}
 	if problem := f.judge(key, r); problem != "" {
 		note(&f.faults, r, problem)
 	}
-	key.row, key.lastOp = string(r.After), r.Op
-	if r.Op == "d" {
-		key.row = ""
-	}
+	key.lastOp = r.Op
 	if r.Op == "r" {
 		key.backfillRows++
 	}
@@ -106,7 +103,7 @@ func (f *Fold) judge(key *keyState, r Record) string {
 		return "change repeated"
 	case r.Op == "r" && key.backfillRows > f.Rebackfills:
 		return "backfill row repeated"
-	case r.Op == "c" && key.row != "" && f.Rebackfills == 0 && !f.Compacted:
+	case r.Op == "c" && key.lastOp != "" && f.Rebackfills == 0 && !f.Compacted:
 		return "key created while present"
 	}
 	return ""
@@ -137,13 +134,12 @@ func (k *keylessState) apply(r Record) {
 	}
 }
 
-// Rows returns the table's rows as JSON, in no order.
+// Rows returns the table's rows as JSON, in no order. A key whose last value is no row, such as
+// a delete without its tombstone, gives null.
 func (f *Fold) Rows() []string {
 	rows := []string{}
-	for _, key := range f.keys {
-		if key.row != "" {
-			rows = append(rows, key.row)
-		}
+	for _, r := range f.consumer.Last() {
+		rows = append(rows, f.rows[placedKey{r.Partition, string(r.Key)}])
 	}
 	for row, count := range f.keyless.rows {
 		for range count {

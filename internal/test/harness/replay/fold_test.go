@@ -13,7 +13,9 @@ import (
 func TestFold(t *testing.T) {
 	for _, c := range []struct{ records, rows, fault string }{
 		{"r a 1 _ A, u a 2 _ B, c b 2 _ C, d b 3 _ _, - b 0 _ _", "B", ""},
-		{"r a 1 _ A, t {} 2 _ _, r a 3 _ B", "B", ""},
+		{"r a 1 _ A, t {} 2 _ null, - {} 0 _ _, c b 3 _ B", "A B", ""},
+		{"r a 1 _ A, t {} 2 _ null, d a 3 _ null", "null null", ""},
+		{"r - 1 _ A, t {} 2 _ null, - {} 0 _ _, r b 3 _ B", "B", ""},
 		{"u - 1 X Y, t - 2 _ _, r - 2 _ A, r - 2 _ A, u - 3 A B", "A B", ""},
 		{"r a 1 _ A, r a 2 _ A", "A", "backfill row repeated"},
 		{"u a 2 _ A, u a 2 _ A", "A", "change repeated"},
@@ -30,9 +32,9 @@ func TestFold(t *testing.T) {
 			if _, err := fmt.Sscan(line, &r.Op, &r.Key, &r.Source.CommitLSN, &before, &after); err != nil {
 				t.Fatal(err)
 			}
-			r.Before, r.After = before, after
+			r.Before, r.After, r.Value = before, after, after
 			if r.Op == "-" {
-				r.Op, r.After = "", nil
+				r.Op, r.After, r.Value = "", nil, nil
 			}
 			if string(r.Key) == "-" {
 				r.Key = nil

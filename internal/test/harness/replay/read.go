@@ -1,6 +1,6 @@
 // Package replay reads a topic as a consumer would, and folds it into rows. It
 // shares no code with pgsource, so that it can judge it. The entry points are
-// Read, Fold and Diff.
+// Read, Consumer, Fold and Diff.
 package replay
 
 import (
