@@ -133,8 +133,14 @@ func (s *Scheduler) NeedsPolls() bool { return !s.paused && len(s.token.All()) >
 // for a job that rests after a failure, unless that has begun its next try.
 func (s *Scheduler) Working() bool {
 	return s.token.Completable() || slices.ContainsFunc(s.token.All(), func(j *job.Job) bool {
-		return j.Origin != job.Audit && (j.Failure == nil || !j.NotBefore.After(s.out.Now()))
+		return !s.skipsAudit(j) && (j.Failure == nil || !j.NotBefore.After(s.out.Now()))
 	})
+}
+
+// skipsAudit reports whether a job is an audit that a drain leaves for later. One that has
+// found differences is a repair by now.
+func (s *Scheduler) skipsAudit(j *job.Job) bool {
+	return s.drain && j.Origin == job.Audit && !s.roster.Named(j.Table).Stored().Owes(health.AuditDiffered)
 }
 
 // Steer follows the token and the tables, emits the chunks that are due, and starts what
@@ -237,7 +243,7 @@ func (s *Scheduler) next(can func(*job.Job) bool) *job.Job {
 func (s *Scheduler) available(j *job.Job) bool {
 	t := s.roster.Named(j.Table)
 	switch {
-	case s.drain && j.Origin == job.Audit:
+	case s.skipsAudit(j):
 		return false
 	case t.Plan() == nil && j.FormerTag == "" && !t.Stored().Idle():
 		return false

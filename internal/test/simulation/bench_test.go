@@ -25,7 +25,7 @@ func benchWorld(b *testing.B) (*world, []row.Packed) {
 		b.Fatal(err)
 	}
 	w.seq.Feed([]wal.Message{{Kind: wal.Keepalive, LSN: w.server.flushed}, {Kind: wal.Describe, Relation: relation(keyed)}})
-	w.seq.Acked(w.seq.Take(), w.limits.Batch) // a job starts once its plan is durable
+	w.seq.Acked(w.seq.Take(), w.limits.Batch)
 	rows := make([]row.Packed, benchRows)
 	for i := range rows {
 		rows[i] = row.Pack(nil, [][]byte{[]byte(strconv.Itoa(i)), []byte("1"), bytes.Repeat([]byte("some words "), 17)})
@@ -71,13 +71,13 @@ func BenchmarkFeed(b *testing.B) {
 // BenchmarkDeliver takes a chunk from drafts to records, which is the part that no reader can do.
 func BenchmarkDeliver(b *testing.B) {
 	w, rows := benchWorld(b)
-	job := w.seq.Job(0)
-	chunk := snapshot.Chunk{Generation: job.Generation, Kind: snapshot.Rows, Snapshot: w.server.snapshot(), Rows: rows, Bound: []string{"1"}}
+	task := w.seq.Task(0)
+	chunk := snapshot.Chunk{Generation: task.Generation, Kind: snapshot.Rows, Snapshot: w.server.snapshot(), Rows: rows, Bound: []string{"1"}}
 	for b.Loop() {
 		b.StopTimer()
 		chunk.Drafts = nil
 		for _, packed := range rows {
-			chunk.Drafts = append(chunk.Drafts, job.Draft(packed, chunk.Time))
+			chunk.Drafts = append(chunk.Drafts, task.Draft(packed, chunk.Time))
 		}
 		b.StartTimer()
 		w.seq.Deliver(&chunk)

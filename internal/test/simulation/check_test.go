@@ -12,6 +12,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/pgsource/pgsource/config"
+	"github.com/pgsource/pgsource/internal/engine/health"
+	"github.com/pgsource/pgsource/internal/engine/tables"
 	"github.com/pgsource/pgsource/offsets"
 	"github.com/pgsource/pgsource/wal"
 )
@@ -33,6 +35,8 @@ type envelope struct {
 	Source        struct {
 		CommitLSN uint64 `json:"commit_lsn"`
 		Seq       int
+		// TxID is 0 in a record that comes from no change.
+		TxID uint32
 	}
 }
 
@@ -49,12 +53,12 @@ type event struct {
 }
 
 // events lists what the committed writes to a table should become.
-func (s *server) events(table uint32) (events []event) {
+func (s *server) events(table uint32, truncates bool) (events []event) {
 	for _, t := range s.log {
 		for i, w := range t.writes {
 			add := func(op string, id int) { events = append(events, event{op, t.commit, i + 1, id, w.version}) }
 			switch {
-			case w.table != table:
+			case w.table != table, w.kind == wal.Truncate && !truncates:
 			case w.kind == wal.Truncate:
 				for range partitions {
 					add("t", 0)
@@ -84,16 +88,22 @@ func (e envelope) is(want event) bool {
 
 // keyedTopic folds the topic of the table with a key, and checks each key's history.
 type keyedTopic struct {
-	fill     bool
 	expected []event
 	rows     rows
 	newest   [keys]int // the version that each key has reached
+	large    [keys]int // and its last value that was no placeholder
 	position [keys]event
 	// copied has the keys that the present backfill has sent.
 	copied map[int]bool
 }
 
-func (k *keyedTopic) add(e envelope) error {
+func (k *keyedTopic) add(key []byte, e envelope) error {
+	if e.Op == "d" && e.Source.TxID == 0 { // it follows a truncate
+		var id image
+		err := json.Unmarshal(key, &id)
+		delete(k.rows, id.ID)
+		return err
+	}
 	var version int
 	if e.Op == "r" {
 		version = e.After.Version
@@ -108,7 +118,6 @@ func (k *keyedTopic) add(e envelope) error {
 		version, k.expected = k.expected[0].version, k.expected[1:]
 	}
 	if e.Op == "t" {
-		clear(k.rows)
 		for id := range k.newest {
 			k.newest[id] = version
 		}
@@ -125,11 +134,8 @@ func (k *keyedTopic) add(e envelope) error {
 		delete(k.rows, id)
 		return nil
 	}
-	next := e.After.tuple()
-	if next.Big == 0 && !k.fill { // with fill, a key's last record must do alone
-		next.Big = k.rows[id].Big
-	}
-	k.rows[id] = next
+	k.rows[id] = e.After.tuple()
+	k.large[id] = cmp.Or(k.rows[id].Big, k.large[id])
 	return nil
 }
 
@@ -165,16 +171,16 @@ func (k *keylessTopic) add(e envelope) error {
 
 // check holds what Kafka has committed against guarantees 1 and 2.
 func (w *world) check() error {
-	if w.folds != nil {
+	if w.migrates {
 		return w.checkMigrated()
 	}
 	for _, t := range w.ledger.State().Tables {
-		if t.Idle || t.NeedsBackfill != "" || t.Check != "" {
+		if t.Idle() || len(t.Debts) > 0 {
 			return fmt.Errorf("a table that had no DDL is reported: %+v", t)
 		}
 	}
-	a := keyedTopic{fill: w.config.Records.Toast == config.ToastFill, expected: w.server.events(keyed), rows: rows{}, copied: map[int]bool{}}
-	b := keylessTopic{expected: w.server.events(keyless)}
+	a := keyedTopic{expected: w.server.events(keyed, w.config.Records.Truncate == config.TruncateEmit), rows: rows{}, copied: map[int]bool{}}
+	b := keylessTopic{expected: w.server.events(keyless, true)}
 	for _, r := range w.committed {
 		if err := route(r, &a, &b); err != nil {
 			return err
@@ -183,7 +189,14 @@ func (w *world) check() error {
 	if len(a.expected) > 0 {
 		return fmt.Errorf("changes are lost: %+v", a.expected)
 	}
-	if want := w.server.visible[keyed]; !maps.Equal(a.rows, want) {
+	// A placeholder that the file asks for is no fault, but a scan must not lose a value to one.
+	same := func(got, want tuple) bool {
+		if got.Big == 0 && w.config.Records.Toast == config.ToastPlaceholder {
+			got.Big = a.large[got.ID]
+		}
+		return got == want
+	}
+	if want := w.server.visible[keyed]; !maps.EqualFunc(a.rows, want, same) {
 		return fmt.Errorf("the topic folds to %v, but the table is %v", a.rows, want)
 	}
 	byVersion := func(x, y tuple) int { return x.Version - y.Version }
@@ -194,47 +207,108 @@ func (w *world) check() error {
 	return nil
 }
 
-// checkMigrated holds that after DDL each topic folds to its table, or the table is
-// reported; and that the backfill which a report asks for is enough.
+// checkMigrated holds that after DDL every debt is paid, and each topic folds to its table. Only
+// what the file has reported is left to the operator, and the backfill that it asks for is enough.
 func (w *world) checkMigrated() error {
 	for _, t := range w.server.log {
 		for _, write := range t.writes {
 			w.seen[string(write.ddl)]++
 		}
 	}
-	for _, table := range []uint32{keyed, keyless} {
-		stored := w.ledger.State().Tables[names[table]]
-		if stored.NeedsBackfill != "" && !stored.Idle {
-			if w.config.RepairSchemaChanges && !w.refused && w.config.Audit == nil {
-				return fmt.Errorf(`a table is reported in spite of on_schema_change = "repair": %+v`, stored)
-			}
-			w.seen["the operator backfilled a reported table"]++
-			w.write(w.store.Request(offsets.Request{ID: "reported", Action: offsets.Backfill, Tables: []config.TableName{stored.Name}}))
-			w.config.Audit = nil
-			if err := cmp.Or(w.restart(false), w.finish()); err != nil {
-				return err
-			}
-			stored = w.ledger.State().Tables[names[table]]
+	if err := w.checkMirror(keyed); err != nil {
+		return err
+	}
+	if w.server.role == outbox {
+		return w.checkOutbox()
+	}
+	if err := w.checkMirror(keyless); err != nil || w.server.role != tenant {
+		return err
+	}
+	w.dropped = true
+	if err := cmp.Or(w.restart(false), w.finish()); err != nil {
+		return err
+	}
+	if rows := w.folds[keyless].rows; len(rows) > 0 {
+		return fmt.Errorf("the shared topic folds to %v for a table that was dropped", rows)
+	}
+	return w.checkMirror(keyed)
+}
+
+func (w *world) checkMirror(table uint32) error {
+	stored := w.ledger.State().Tables[names[table]]
+	if d := tables.Summary(w.config, w.ledger.State(), stored.Name).Unpaid; d != nil {
+		if !w.config.ReportSchemaChanges && !w.config.Audit.ReportOnly && d.Cause != health.AuditDiffered {
+			return fmt.Errorf("a debt is left unpaid: %+v", stored.State)
 		}
-		want, topic := w.server.wanted(table), w.folds[table]
-		differing := slices.DeleteFunc(topic.differences(want), func(key string) bool {
-			tooLarge := func(v string) bool { return len(v) >= maxRecordBytes }
-			excused := stored.History.LeftOut.Open > 0 && slices.ContainsFunc(slices.Collect(maps.Values(want[key])), tooLarge)
-			if excused {
-				w.seen["a poisoned row was left out and counted"]++
-			}
-			return excused
-		})
-		switch {
-		case stored.Problem != nil && w.server.renamedExcluded(table):
-			w.seen["a table was left out for its excluded column"]++
-		case stored.Idle || stored.NeedsBackfill != "" || stored.Check != "":
-			return fmt.Errorf("a table stays reported: %+v", stored)
-		case len(differing) > 0:
-			return fmt.Errorf("at %s the topic of %s folds to %v, but the table has %v", differing[0], stored.Name, topic.rows[differing[0]], want[differing[0]])
+		w.seen["the operator backfilled a reported table"]++
+		w.write(w.store.Request(offsets.Request{ID: "reported", Action: offsets.Backfill, Tables: []config.TableName{stored.Name}}))
+		w.config.Audit = config.Audit{Disabled: true}
+		if err := cmp.Or(w.restart(false), w.finish()); err != nil {
+			return err
 		}
+		stored = w.ledger.State().Tables[names[table]]
+	}
+	want, topic := w.server.wanted(table, w.config.Table(stored.Name).TableValue), w.folds[table]
+	differing := slices.DeleteFunc(topic.differences(want), func(key string) bool {
+		tooLarge := func(v string) bool { return len(v) >= maxRecordBytes }
+		if stored.Owes(health.RowLeftOut) && slices.ContainsFunc(slices.Collect(maps.Values(want[key])), tooLarge) {
+			w.seen["a poisoned row was left out and counted"]++
+			return true
+		}
+		return w.config.Records.Toast == config.ToastPlaceholder && want[key] != nil && topic.rows[key].equalButPlaceholders(want[key])
+	})
+	switch {
+	case stored.Flow.Problem != nil && w.server.renamedExcluded(table):
+		w.seen["a table was left out for its excluded column"]++
+	case stored.Idle() || slices.ContainsFunc(stored.Debts, func(d health.Debt) bool { return d.Cause != health.RowLeftOut }):
+		return fmt.Errorf("a table stays reported: %+v", stored.State)
+	case len(differing) > 0:
+		return fmt.Errorf("at %s the topic of %s folds to %v, but the table has %v", differing[0], stored.Name, topic.rows[differing[0]], want[differing[0]])
 	}
 	return w.violation
+}
+
+func (f fields) equalButPlaceholders(want fields) bool {
+	got := maps.Clone(f)
+	for name, v := range got {
+		if !strings.Contains(v, "unavailable") {
+			continue
+		}
+		if got[name] = want[name]; got[name] == "" {
+			delete(got, name)
+		}
+	}
+	return maps.Equal(got, want)
+}
+
+// checkOutbox holds that each insert is an event once and in order, and each old row at most once.
+func (w *world) checkOutbox() error {
+	var inserted []int
+	for _, e := range w.server.events(keyless, false) {
+		if e.op == "c" {
+			inserted = append(inserted, e.version)
+		}
+	}
+	old := map[int]int{}
+	streamed := slices.DeleteFunc(slices.Clone(w.events), func(version int) bool {
+		if !slices.Contains(inserted, version) {
+			old[version]++
+		}
+		return old[version] > 0
+	})
+	if !slices.Equal(streamed, inserted) {
+		return fmt.Errorf("an event is lost, repeated or out of order: got %v, want %v", streamed, inserted)
+	}
+	w.seen["an outbox sent events"] += len(streamed)
+	for id, row := range w.server.initial[keyless] {
+		if n := old[row.Version]; n > 1 || n == 0 && w.server.visible[keyless][id] == row {
+			return fmt.Errorf("an old row of the outbox is lost or repeated: it was sent %d times", n)
+		}
+	}
+	if debts := w.ledger.State().Tables[names[keyless]].Debts; debts != nil {
+		return fmt.Errorf("the outbox is reported: %+v", debts)
+	}
+	return nil
 }
 
 // renamedExcluded reports whether a column that once had the excluded name now has another.
@@ -261,7 +335,7 @@ func route(r *kgo.Record, a *keyedTopic, b *keylessTopic) error {
 	case err != nil:
 		return err
 	case r.Topic == topics[keyed]:
-		return a.add(e)
+		return a.add(r.Key, e)
 	case r.Partition == 0:
 		return b.add(e)
 	}

@@ -6,6 +6,8 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"hash/crc32"
+	"iter"
 	"maps"
 	"slices"
 	"strconv"
@@ -14,7 +16,9 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/pgsource/pgsource/config"
-	"github.com/pgsource/pgsource/internal/engine/sequencer"
+	"github.com/pgsource/pgsource/internal/engine/health"
+	"github.com/pgsource/pgsource/internal/engine/job"
+	"github.com/pgsource/pgsource/internal/engine/schedule"
 	"github.com/pgsource/pgsource/snapshot"
 )
 
@@ -35,12 +39,12 @@ func (f *fields) UnmarshalJSON(text []byte) error {
 	return nil
 }
 
-// folded is a topic as a consumer has it who knows nothing of the table's schema.
+// folded is a topic as a consumer has it who knows nothing of the table's schema. With keys that
+// is a plain one, which knows neither truncate records nor placeholders.
 type folded struct {
 	// rows are by key. Those of a table without one are by their own text, and a count.
 	rows map[string]fields
-	// partitions has each key that a record had and no delete has followed, also if a
-	// truncate record has voided it.
+	// partitions has that of each key.
 	partitions map[string]int32
 	// newest is the highest version of each id, and last the position of the last change.
 	newest map[string]int
@@ -61,10 +65,13 @@ func (f *folded) add(r *kgo.Record, records config.Records) error {
 	}
 	key := string(r.Key)
 	switch {
-	case e.Op == "t" && r.Topic == topics[keyed] && records.Truncate == config.TruncateDelete:
-		return errors.New(`a table with a key has a truncate record in spite of truncate = "delete"`)
+	case e.Op == "t" && r.Key != nil && records.Truncate != config.TruncateEmit:
+		return errors.New(`a table with a key has a truncate record without truncate = "emit"`)
+	case e.Op == "t" && r.Key != nil: // its tombstone follows
 	case e.Op == "t":
-		maps.DeleteFunc(f.rows, func(key string, _ fields) bool { return f.partitions[key] == r.Partition })
+		if r.Partition == 0 {
+			clear(f.rows)
+		}
 	case r.Key == nil:
 		if e.Before != nil {
 			f.removeOne(e.Before)
@@ -76,11 +83,6 @@ func (f *folded) add(r *kgo.Record, records config.Records) error {
 		delete(f.rows, key)
 		delete(f.partitions, key)
 	default:
-		for name, v := range e.After {
-			if earlier, ok := f.rows[key][name]; ok && records.Toast == config.ToastPlaceholder && strings.Contains(v, "unavailable") {
-				e.After[name] = earlier
-			}
-		}
 		f.rows[key], f.partitions[key] = e.After, r.Partition
 		return f.checkOrder(e.envelope, e.After)
 	}
@@ -141,10 +143,18 @@ func (w *world) leak(r *kgo.Record) error {
 	return nil
 }
 
-func (s *schema) messageKey(t tuple) string { return `{"` + s.key + `":` + s.keyOf(t) + `}` }
+// keyStart and keyEnd are the parts of a table's message keys around the key's value.
+func (s *schema) keyStart() string { return `{"` + s.key + `":` }
+
+func keyEnd(tag string) string {
+	if tag == "" {
+		return "}"
+	}
+	return `,"__table":"` + tag + `"}`
+}
 
 // wanted returns what a table's topic should fold to.
-func (s *server) wanted(table uint32) map[string]fields {
+func (s *server) wanted(table uint32, tag string) map[string]fields {
 	schema, want := s.schemas[table], newFolded()
 	for _, t := range s.visible[table] {
 		row := fields{}
@@ -156,85 +166,111 @@ func (s *server) wanted(table uint32) map[string]fields {
 		if schema.key == "" {
 			want.rows[want.nthCopy(row, 0)] = row
 		} else {
-			want.rows[schema.messageKey(t)] = row
+			want.rows[schema.keyStart()+schema.keyOf(t)+keyEnd(tag)] = row
 		}
 	}
 	return want.rows
 }
 
-// compare models package compare. It reads the table, waits until the topic has all
-// that it saw, and returns the keys that differ. settled says that no later change can be the cause.
-func (r *reader) compare() (differing []string, settled, ok bool) {
-	table := r.table()
-	if !r.awaitStandby() || !r.lock() {
-		return nil, false, false
-	}
-	want, seen, high := r.rows().wanted(table), r.snapshot(), r.high()
-	r.pollByTimer()
-	if !r.await(func() bool { return r.seq.Durable() >= high }) {
-		return nil, false, false
-	}
-	settled = !slices.ContainsFunc(r.server.log, func(t *transaction) bool {
-		return !seen.SeesCommit(uint32(t.xid), t.commit) && slices.ContainsFunc(t.writes, func(w write) bool { return w.table == table })
-	})
-	return r.folds[table].differences(want), settled, true
-}
+// buckets are few, so that a listing often resumes at one.
+const buckets = 4
 
-func (r *reader) check(c *sequencer.Check) {
-	if c.Audit {
+// comparison models package compare.
+func (r *reader) comparison(c *schedule.Comparison) {
+	r.seen[[...]string{schedule.Rows: "rows were compared", schedule.Keys: "keys were compared", schedule.Listing: "keys were listed"}[c.Depth]]++
+	if c.Origin == job.Audit {
 		r.seen["an audit began"]++
 	}
-	for {
-		differing, settled, ok := r.compare()
+	if len(c.Subjects) > 1 {
+		r.seen["tables shared a comparison"]++
+	}
+	var findings []schedule.Finding
+	for _, s := range c.Subjects {
+		if s.FirstBucket > 0 {
+			r.seen["a listing resumed at a bucket"]++
+		}
+		want, ok := map[string]fields{}, true
+		if s.Plan != nil {
+			r.task = s.Plan.Task()
+		}
+		if c.Depth != schedule.Listing {
+			want, ok = r.readSettled(c, s)
+		}
 		if !ok {
 			return
 		}
-		if equal := len(differing) == 0; equal || settled {
-			switch {
-			case !r.await(nil):
-			case r.rand.IntN(6) == 0:
-				r.seen["a comparison failed"]++
-				r.fail(r.jobFailure())
-			default:
-				r.seen["a comparison found the table equal: "+strconv.FormatBool(equal)]++
-				r.seq.Checked(c, sequencer.Differences{Stale: int64(len(differing))}, nil)
-			}
-			return
+		findings = append(findings, r.finding(c.Depth, s, want))
+	}
+	switch {
+	case !r.await(nil):
+	case r.faults && r.rand.IntN(12) == 0:
+		r.seen["a comparison failed"]++
+		r.fail(errRefused)
+	default:
+		r.seen["a comparison found the table equal: "+strconv.FormatBool(findings[0].Differences == health.Differences{})]++
+		r.seq.Compared(c, findings, nil)
+	}
+}
+
+// readSettled reads a table, and waits until the topic has all that it saw. As a rule it does
+// so until no later change can be the cause of a difference.
+func (r *reader) readSettled(c *schedule.Comparison, s schedule.Subject) (want map[string]fields, ok bool) {
+	table := r.table()
+	if !r.rows().readable(table) {
+		r.seq.ComparisonWaits(c, "a lock")
+		defer r.seq.ComparisonWaits(c, "")
+	}
+	for {
+		if !r.awaitStandby() || !r.lock() {
+			return nil, false
+		}
+		want, seen, high := r.rows().wanted(table, s.Layout.Tag.Value), r.snapshot(), r.high()
+		r.pollByTimer()
+		if !r.await(func() bool { return r.seq.Durable() >= high }) {
+			return nil, false
+		}
+		settled := !slices.ContainsFunc(r.server.log, func(t *transaction) bool {
+			return !seen.SeesCommit(uint32(t.xid), t.commit) && slices.ContainsFunc(t.writes, func(w write) bool { return w.table == table })
+		})
+		if settled || s.Plan.Keyed() && r.rand.IntN(2) == 0 {
+			return want, true
 		}
 	}
 }
 
-// repair reads again the keys that differ, and those that only a truncate record has voided.
-func (r *reader) repair() {
-	suspects, _, ok := r.compare()
-	listed := maps.Clone(r.folds[keyed].partitions)
-	for _, key := range slices.Sorted(maps.Keys(listed)) {
-		if r.folds[keyed].rows[key] == nil && !slices.Contains(suspects, key) {
-			suspects = append(suspects, key)
-		}
-	}
-	for ok = ok && r.barrier(); ok; {
-		var found []tuple
-		if found, ok = r.read(); !ok {
-			return
-		}
-		n := min(len(suspects), r.config.Backfill.ChunkRows)
-		chunk := snapshot.Chunk{Kind: snapshot.Rows, Snapshot: r.snapshot(), Last: n == len(suspects)}
-		schema := r.schema()
-		for _, key := range suspects[:n] {
-			at := slices.IndexFunc(found, func(t tuple) bool { return schema.messageKey(t) == key })
-			if partition, isListed := listed[key]; at >= 0 {
-				r.seen["a repair read a row again"]++
-				chunk.Rows = append(chunk.Rows, r.pack(found[at:at+1])...)
-			} else if isListed {
-				r.seen["a repair found a ghost"]++
-				chunk.Ghosts = append(chunk.Ghosts, snapshot.Ghost{Key: []byte(key), Partition: partition})
+// finding holds the rows of a subject's tag against those that its table should have.
+func (r *reader) finding(depth schedule.Depth, s schedule.Subject, want map[string]fields) (found schedule.Finding) {
+	topic, end := r.folds[tableOf(s.Layout.Name)], keyEnd(s.Layout.Tag.Value)
+	needs := map[job.Send][]snapshot.Suspect{}
+	for _, key := range topic.differences(want) {
+		suspect := snapshot.Suspect{Ghost: snapshot.Ghost{Key: []byte(key), Partition: topic.partitions[key]}, Listed: topic.rows[key] != nil}
+		suspect.Bucket = int(crc32.ChecksumIEEE(suspect.Key) % buckets)
+		value, ours := strings.CutSuffix(key, end)
+		if s.Plan != nil && s.Plan.Keyed() {
+			if text, fits := strings.CutPrefix(value, r.schema().keyStart()); fits {
+				suspect.Text = []string{text}
 			}
 		}
-		if suspects = suspects[n:]; !r.await(nil) {
-			return
+		switch {
+		case !ours && s.Layout.Tag.Value != "", suspect.Bucket < s.FirstBucket:
+		case want[key] == nil:
+			found.Ghosts++
+			needs[job.Deletes] = append(needs[job.Deletes], suspect)
+		case depth == schedule.Rows:
+			found.Stale++
+			needs[job.Rows] = append(needs[job.Rows], suspect)
 		}
-		chunk.High = r.high()
-		ok = r.deliver(chunk) && !chunk.Last
 	}
+	found.Suspects = func(send job.Send) iter.Seq2[snapshot.Suspect, error] {
+		suspects := slices.Concat(needs[send&job.Rows], needs[send&job.Deletes])
+		slices.SortStableFunc(suspects, func(a, b snapshot.Suspect) int { return a.Bucket - b.Bucket })
+		return func(yield func(snapshot.Suspect, error) bool) {
+			for _, suspect := range suspects {
+				if !yield(suspect, nil) {
+					return
+				}
+			}
+		}
+	}
+	return found
 }

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"path/filepath"
 	"reflect"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -11,6 +12,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/pgsource/pgsource/config"
+	"github.com/pgsource/pgsource/internal/engine/health"
+	stored "github.com/pgsource/pgsource/internal/engine/history"
 	"github.com/pgsource/pgsource/internal/engine/tables"
 	"github.com/pgsource/pgsource/offsets"
 )
@@ -40,6 +43,8 @@ func TestReadsAllThatFeaturesStored(t *testing.T) {
 					var was, now any
 					must(t, json.Unmarshal(r.Value, &was))
 					must(t, json.Unmarshal(again.Value, &now))
+					checkState(t, string(r.Value), state)
+					withoutState(was)
 					if !contains(now, was) {
 						t.Errorf("line %d was\n%s\nand is read as\n%s", i+1, r.Value, again.Value)
 					}
@@ -57,15 +62,15 @@ func TestReadsAllThatFeaturesStored(t *testing.T) {
 	}
 }
 
-// storeAgain returns the record that says a key's part of the state. It is nil for a plan,
-// which can be read only with the cursor that follows it.
+// storeAgain returns the record that says a key's part of the state. It is nil for the
+// token's records, which TestResumesFromEveryStoredFormat covers.
 func storeAgain(t *testing.T, store *offsets.Store, state *offsets.State, key string) *kgo.Record {
 	_, key, _ = strings.Cut(key, "/")
 	switch kind, name, _ := strings.Cut(key, "/"); {
-	case kind == "plan":
+	case kind == "plan", kind == "cursor", kind == "job":
 		return nil
-	case kind == "cursor":
-		return store.Cursor(state.Token)
+	case kind == "topic":
+		return store.DataTopic(state.Topics[name])
 	case kind == "position" && state.Position != nil:
 		return store.Position(*state.Position)
 	case kind == "control":
@@ -89,6 +94,53 @@ func storeAgain(t *testing.T, store *offsets.Store, state *offsets.State, key st
 	}
 	t.Fatalf("%s is not read", key)
 	return nil
+}
+
+// withoutState takes out of a record of format 1 or 2 what is now said in another form.
+func withoutState(record any) {
+	remove := func(object any, path ...string) {
+		for _, name := range path[:len(path)-1] {
+			object, _ = object.(map[string]any)[name].(map[string]any)
+		}
+		delete(object.(map[string]any), path[len(path)-1])
+	}
+	if record.(map[string]any)["version"] == 3.0 {
+		return
+	}
+	remove(record, "version")
+	for _, path := range []string{
+		"token", "history.hidden", "idle", "problem", "left", "needs_backfill", "check", "copied", "rows", "history.unlikely", "history.left_out", "history.retry",
+		"history.audit", "history.parked", "history.declined", "history.unfilled", "history.outbox.backfilling", "history.route.leftovers",
+	} {
+		remove(record, strings.Split("data."+path, ".")...)
+	}
+}
+
+// checkState holds the state of a table against its record of format 1 or 2.
+func checkState(t *testing.T, value string, state *offsets.State) {
+	var old struct {
+		Kind    string `json:"pgsource"`
+		Version int
+		Data    json.RawMessage
+	}
+	must(t, json.Unmarshal([]byte(value), &old))
+	if old.Kind != "table" || old.Version > 2 {
+		return
+	}
+	var was struct {
+		Name         config.TableName
+		Idle, Copied bool
+		Check        string
+		History      struct{ Hidden []stored.Hidden }
+		Reported     string `json:"needs_backfill"`
+	}
+	must(t, json.Unmarshal(old.Data, &was))
+	now := state.Tables[was.Name]
+	held := slices.ContainsFunc(now.Debts, func(d health.Debt) bool { return d.Held })
+	if now.Idle() != was.Idle || now.Copied != was.Copied || held != (was.Reported != "") || was.Check != "" && now.Debts == nil ||
+		!slices.Equal(now.History.Hidden, was.History.Hidden) {
+		t.Errorf("%s is read as %+v", value, now.State)
+	}
 }
 
 // contains reports whether a JSON value has all of another, and perhaps further fields.

@@ -13,31 +13,26 @@ import (
 type reader struct {
 	*world
 	number int
-	job    snapshot.Job
+	task   snapshot.Task
 	yield  func(struct{}) bool
-	// fail tells the sequencer that the job has failed.
+	// fail tells the sequencer that the task has failed.
 	fail func(error)
 	// replayed is the standby's position when the last read began.
 	replayed wal.LSN
 }
 
-func (r *reader) table() uint32 {
-	if r.job.Table.Name == names[keyed] {
-		return keyed
-	}
-	return keyless
-}
+func (r *reader) table() uint32 { return tableOf(r.task.Table.Name) }
 
-// schema is the table's, with the key that the job walks.
+// schema is the table's, with the key that the task walks.
 func (r *reader) schema() *schema {
 	s := *r.rows().schemas[r.table()]
-	if r.job.Key != nil {
-		s.key = r.job.Key[0].Name
+	if r.task.Key != nil {
+		s.key = r.task.Key[0].Name
 	}
 	return &s
 }
 
-// await yields at least once, and until the condition holds. It reports false if the job was dropped.
+// await yields at least once, and until the condition holds. It reports false if the task was dropped.
 func (r *reader) await(condition func() bool) bool {
 	for r.yield(struct{}{}) {
 		if condition == nil || condition() {
@@ -51,9 +46,9 @@ func (r *reader) deliver(chunk snapshot.Chunk) bool {
 	if !r.await(nil) {
 		return false
 	}
-	chunk.Generation = r.job.Generation
-	for i := 0; r.job.Draft != nil && i < len(chunk.Rows); i++ {
-		chunk.Drafts = append(chunk.Drafts, r.job.Draft(chunk.Rows[i], chunk.Time))
+	chunk.Generation = r.task.Generation
+	for i := 0; r.task.Draft != nil && i < len(chunk.Rows); i++ {
+		chunk.Drafts = append(chunk.Drafts, r.task.Draft(chunk.Rows[i], chunk.Time))
 	}
 	r.seq.Deliver(&chunk)
 	return true
@@ -93,19 +88,19 @@ func (r *reader) high() wal.LSN {
 
 func (r *reader) run() {
 	switch {
-	case r.job.Table == nil:
+	case r.task.Table == nil && r.task.Only == nil:
 		r.deliver(snapshot.Chunk{Kind: snapshot.Completion})
-	case r.job.CutFor > 0:
+	case r.task.Table == nil:
+		r.reread()
+	case r.task.CutFor > 0:
 		r.cut()
-	case r.job.Continues:
+	case r.task.Continues:
 		r.seen["a reader went on to another range"]++
 		r.chunks()
-	case r.job.Repair:
-		r.repair()
 	case !r.barrier():
-	case r.job.Only != nil:
-		r.refill()
-	case r.job.Key == nil:
+	case r.task.Only != nil:
+		r.reread()
+	case r.task.Key == nil:
 		r.whole()
 	default:
 		r.chunks()
@@ -129,13 +124,13 @@ func (r *reader) awaitWriters() bool {
 	return true
 }
 
-// lock waits for the table's lock, and fails the job if the table is no longer as planned.
+// lock waits for the table's lock, and fails the task if the table is no longer as planned.
 func (r *reader) lock() bool {
 	r.replayed = r.rows().flushed
 	if !r.await(func() bool { return r.rows().readable(r.table()) }) {
 		return false
 	}
-	if r.schema().shape() != r.job.Table.Shape {
+	if r.schema().shape() != r.task.Table.Shape {
 		r.seen["a read met DDL"]++
 		r.fail(snapshot.ErrStale)
 		return false
@@ -153,7 +148,7 @@ func (r *reader) read() (found []tuple, ok bool) {
 	visible := r.rows().visible[r.table()]
 	for _, id := range slices.Sorted(maps.Keys(visible)) {
 		// The model knows one condition: id > value.
-		if len(r.job.Where) == 0 || id > idOf(r.job.Where[0].Condition().Value) {
+		if len(r.task.Where) == 0 || id > idOf(r.task.Where[0].Condition().Value) {
 			found = append(found, visible[id])
 		}
 	}
@@ -163,19 +158,19 @@ func (r *reader) read() (found []tuple, ok bool) {
 func (r *reader) pack(tuples []tuple) (packed []row.Packed) {
 	schema := r.schema()
 	for _, t := range tuples {
-		packed = append(packed, schema.pack(t, row.Null, func(c column) bool { return slices.Contains(r.job.Excluded, c.name) }))
+		packed = append(packed, schema.pack(t, row.Null, func(c column) bool { return slices.Contains(r.task.Excluded, c.name) }))
 	}
 	return packed
 }
 
-// span returns the job's range as ids.
+// span returns the task's range as ids.
 func (r *reader) span() (after, end int) {
 	after, end = -1, keys
-	if r.job.After != nil {
-		after = idOf(r.job.After[0])
+	if r.task.After != nil {
+		after = idOf(r.task.After[0])
 	}
-	if r.job.End != nil {
-		end = idOf(r.job.End[0])
+	if r.task.End != nil {
+		end = idOf(r.task.End[0])
 	}
 	return after, end
 }
@@ -199,7 +194,7 @@ func (r *reader) chunks() {
 	after, end := r.span()
 	var found []tuple
 	ok := true
-	if r.job.End == nil {
+	if r.task.End == nil {
 		found, ok = r.read()
 		if end = -1; len(found) > 0 {
 			end = found[len(found)-1].ID
@@ -226,23 +221,49 @@ func (r *reader) chunks() {
 	}
 }
 
-// refill reads the rows that went out with a placeholder.
-func (r *reader) refill() {
-	found, ok := r.read()
-	chunk := snapshot.Chunk{Kind: snapshot.Rows, Snapshot: r.snapshot(), Last: true}
-	for suspect, err := range r.job.Only.Suspects {
-		if err != nil {
-			r.fail(err)
+// reread reads the rows of some keys, a few at a time. A listed key without a row is a ghost.
+func (r *reader) reread() {
+	var suspects []snapshot.Suspect
+	for suspect := range r.task.Only.Suspects {
+		suspects = append(suspects, suspect)
+	}
+	for ok := true; ok; {
+		n := min(len(suspects), r.config.Backfill.ChunkRows)
+		chunk := snapshot.Chunk{Kind: snapshot.Rows, Suspects: n, Last: n == len(suspects)}
+		var found []tuple
+		if r.task.Table == nil {
+			r.seen["a former tag's rows were removed"] += n
+			ok = r.await(r.gateOpen)
+		} else if found, ok = r.read(); ok {
+			chunk.Snapshot = r.snapshot()
+		}
+		if !ok {
 			return
 		}
-		if at := slices.IndexFunc(found, func(t tuple) bool { return r.schema().keyOf(t) == suspect.Text[0] }); at >= 0 {
-			r.seen["a row was read again for its TOAST value"]++
-			chunk.Rows = append(chunk.Rows, r.pack(found[at:at+1])...)
+		for _, s := range suspects[:n] {
+			chunk.Bucket = s.Bucket
+			at := slices.IndexFunc(found, func(t tuple) bool { return s.Text != nil && r.schema().keyOf(t) == s.Text[0] })
+			switch {
+			case at >= 0 && s.Key == nil:
+				r.seen["a row was read again for its TOAST value"]++
+			case at >= 0:
+				r.seen["a repair read a row again"]++
+			case s.Listed:
+				r.seen["a repair found a ghost"]++
+				chunk.Ghosts = append(chunk.Ghosts, s.Ghost)
+			}
+			if at >= 0 {
+				chunk.Rows = append(chunk.Rows, r.pack(found[at:at+1])...)
+			}
 		}
-	}
-	if ok && r.await(nil) {
-		chunk.High = r.high()
-		r.deliver(chunk)
+		suspects = suspects[n:]
+		if !r.await(nil) {
+			return
+		}
+		if r.task.Table != nil {
+			chunk.High = r.high()
+		}
+		ok = r.deliver(chunk) && !chunk.Last
 	}
 }
 

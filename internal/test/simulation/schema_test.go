@@ -31,6 +31,13 @@ var (
 	spareNames = []string{"big", "note", "memo", excluded}
 )
 
+func tableOf(name config.TableName) uint32 {
+	if name == names[keyed] {
+		return keyed
+	}
+	return keyless
+}
+
 // content is what a column holds. Its values follow from that and from the row's tuple.
 type content byte
 
@@ -115,8 +122,11 @@ func plainSchema(table uint32) *schema {
 }
 
 // wideSchema adds an excluded column and a second possible key.
-func wideSchema(table, oid, xid uint32) *schema {
+func wideSchema(table, oid, xid uint32, hasKey bool) *schema {
 	s := plainSchema(table)
+	if hasKey {
+		s.key = "id"
+	}
 	s.oid, s.file, s.altered, s.implicit = oid, oid, xid, true
 	s.columns = append(s.columns, column{name: excluded, holds: holdsSecret, table: oid}, column{name: "alt", holds: holdsAlt})
 	for i := range s.columns {
@@ -270,7 +280,7 @@ func (s *server) alter(old *schema, statement ddl, xid uint32) *schema {
 		}
 		next.key = map[string]string{"id": "alt", "alt": "id"}[old.key]
 	case swapTable:
-		return wideSchema(old.table, s.newOID(), xid)
+		return wideSchema(old.table, s.newOID(), xid, old.key != "")
 	}
 	return &next
 }

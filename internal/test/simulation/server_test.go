@@ -12,11 +12,23 @@ import (
 	"github.com/pgsource/pgsource/wal"
 )
 
-// The two tables start with the same columns. The second has no key, and REPLICA IDENTITY FULL.
+// The two tables start with the same columns. The second has no key, and REPLICA IDENTITY
+// FULL, unless a schedule gives it another role.
 const (
 	keyed   uint32 = 20001
 	keyless uint32 = 20002
 	keys           = 12
+)
+
+// role is what the second table is for.
+type role byte
+
+const (
+	withoutKey role = iota
+	// tenant shares the first table's topic.
+	tenant
+	// outbox has inserts and deletes only, and no DDL.
+	outbox
 )
 
 // tuple is a row. Version grows with each write in the database; Big stands for a TOAST
@@ -69,6 +81,7 @@ type transaction struct {
 // server models PostgreSQL.
 type server struct {
 	rand             *rand.Rand
+	role             role
 	initial, visible map[uint32]rows
 	// first and schemas are the catalog that goes with initial, and with visible.
 	first, schemas map[uint32]*schema
@@ -115,7 +128,7 @@ func newServer(r *rand.Rand) *server {
 // allowDDL picks a few kinds of statement, so that they meet each other often.
 func (s *server) allowDDL() {
 	for table := range s.first {
-		s.first[table] = wideSchema(table, table, uint32(s.nextXID-100))
+		s.first[table] = wideSchema(table, table, uint32(s.nextXID-100), s.role != withoutKey)
 	}
 	s.schemas, s.ddlShare = maps.Clone(s.first), []int{0, 3, 10, 10, 30}[s.rand.IntN(5)]
 	for range 1 + s.rand.IntN(4) {
@@ -171,7 +184,9 @@ func (s *server) invent(tables map[uint32]rows, schemas map[uint32]*schema, xid 
 	if s.rand.IntN(10) < s.keylessShare {
 		w.table = keyless
 	}
-	if w.schema = schemas[w.table]; s.rand.IntN(100) < s.ddlShare {
+	w.schema = schemas[w.table]
+	events := w.table == keyless && s.role == outbox
+	if s.rand.IntN(100) < s.ddlShare && !events {
 		w.kind, w.ddl = wal.Ignored, s.statements[s.rand.IntN(len(s.statements))]
 		w.schema = s.alter(w.schema, w.ddl, xid)
 		return w, []lock{{w.table, -1}}
@@ -182,11 +197,11 @@ func (s *server) invent(tables map[uint32]rows, schemas map[uint32]*schema, xid 
 	locks := []lock{{w.table, id}}
 	w.kind, w.old, w.new = wal.Update, old, tuple{id, s.version, old.Big}
 	switch n := s.rand.IntN(40); {
-	case n == 0:
+	case n == 0 && !events:
 		w.kind, w.schema, locks = wal.Truncate, s.withNewFile(w.schema, xid), []lock{{w.table, -1}}
 	case !exists:
 		w.kind, w.new.Big = wal.Insert, s.version
-	case n < 8:
+	case n < 8 || events:
 		w.kind = wal.Delete
 	case n < 20 && !taken:
 		w.new.ID, locks = other, append(locks, lock{w.table, other})

@@ -64,6 +64,9 @@ func TestEverySchedule(t *testing.T) {
 		"a comparison found the table equal: true", "a comparison found the table equal: false",
 		"a repair read a row again", "a repair found a ghost",
 		"a fill gave up on a lock", "a row was read again for its TOAST value", "a poisoned row was left out and counted", "an audit began",
+		"rows were compared", "keys were compared", "keys were listed", "a listing resumed at a bucket", "tables shared a comparison",
+		"a former tag's rows were removed", "an outbox sent events", "partitions were added",
+		"the comparison keeps being interrupted, so all rows are sent instead",
 		"the operator backfilled a reported table", "a table was left out for its excluded column",
 	}
 	for _, statement := range everyDDL {

@@ -6,7 +6,7 @@ import (
 	"strconv"
 
 	"github.com/pgsource/pgsource/config"
-	"github.com/pgsource/pgsource/internal/engine/sequencer"
+	"github.com/pgsource/pgsource/internal/engine/ask"
 	"github.com/pgsource/pgsource/internal/kafka"
 	"github.com/pgsource/pgsource/internal/postgres/catalog"
 	"github.com/pgsource/pgsource/internal/postgres/row"
@@ -102,6 +102,10 @@ func (w *world) carryOut(e *errand) {
 		q.Topics = map[string]ask.Provided{}
 		for _, spec := range q.Specs {
 			topic := kafka.Topic{Name: spec.Name, ID: spec.Name, Partitions: partitions, Compacted: spec.Name == topics[keyed]}
+			if w.widened && w.ledger.State().Topics[spec.Name].Partitions > 0 {
+				w.seen["partitions were added"]++
+				topic.Partitions++
+			}
 			if w.poisoned {
 				topic.MaxBytes = maxRecordBytes
 			}
@@ -132,6 +136,9 @@ func (w *world) poll() *ask.Poll {
 		Publication: &wal.Publication{Complete: true, ViaRoot: true, AllTables: s.schemas[keyed].implicit},
 	}
 	for _, table := range []uint32{keyless, keyed} {
+		if table == keyless && w.dropped {
+			continue
+		}
 		found.Names[s.schemas[table].oid], found.Tables = names[table], append(found.Tables, s.schemas[table].definition())
 		now := s.schemas[table]
 		if at := now.index(excluded); at >= 0 && now.columns[at].holds != holdsSecret && w.ledger.State().Tables[names[table]].Catalog.OID != now.oid {
@@ -142,15 +149,15 @@ func (w *world) poll() *ask.Poll {
 }
 
 func (w *world) fill(fill snapshot.Fill) (filled snapshot.Filled, err error) {
-	s := w.source()
-	now, schema := s.snapshot(), s.schemas[keyed]
+	s, table := w.source(), tableOf(fill.Table.Name)
+	now, schema := s.snapshot(), s.schemas[table]
 	switch {
 	case !now.SeesCommit(fill.XIDs[0], fill.Commits[0]):
 		return filled, nil
-	case !s.readable(keyed) && w.config.Isolate && w.rand.IntN(2) == 0:
+	case !s.readable(table) && w.config.Isolate && w.rand.IntN(2) == 0:
 		w.seen["a fill gave up on a lock"]++
 		return snapshot.Filled{Locked: true}, nil
-	case !s.readable(keyed):
+	case !s.readable(table):
 		w.seen["a fill met a lock"]++
 		return filled, nil
 	case schema.shape() != fill.Table.Shape:
@@ -162,7 +169,7 @@ func (w *world) fill(fill snapshot.Fill) (filled snapshot.Filled, err error) {
 			break
 		}
 		var values row.Tuple
-		if found, ok := s.visible[keyed][idOf(string(key[0]))]; ok {
+		if found, ok := s.visible[table][idOf(string(key[0]))]; ok {
 			for _, name := range fill.Columns {
 				v := row.Value{Kind: row.Text, Text: schema.columns[schema.index(name)].value(found)}
 				if v.Text == nil {

@@ -26,22 +26,23 @@ var writeFormat = flag.String("write-format", "", "add this directory to testdat
 
 // moments say when each file ends.
 var moments = map[string]func(*offsets.State) bool{
-	"mid-backfill":    func(s *offsets.State) bool { return s.Token.Bound() != nil },
+	"mid-backfill":    func(s *offsets.State) bool { return bound(s) != nil },
 	"mid-transaction": func(s *offsets.State) bool { return s.Position.Changes > 1 },
-	"complete":        func(s *offsets.State) bool { return s.Token.IsComplete() },
-	"signed":          func(s *offsets.State) bool { return s.Token.Bound() != nil },
-	"pending-request": func(s *offsets.State) bool { return s.Token.IsComplete() },
+	"complete":        func(s *offsets.State) bool { return complete(s) },
+	"signed":          func(s *offsets.State) bool { return bound(s) != nil },
+	"pending-request": func(s *offsets.State) bool { return complete(s) },
 	// The first release has none of the rest.
 	"several-ranges": func(s *offsets.State) bool {
-		tasks, _ := s.Token.Tasks()
-		return len(tasks) > 0 && len(tasks[0].Ranges) > 1 && tasks[0].Rows > 0
+		all := scans(s)
+		return len(all) > 0 && len(all[0].Cursor.Ranges) > 1 && all[0].Cursor.Rows > 0
 	},
-	"pending-where": func(s *offsets.State) bool { return s.Token.IsComplete() },
+	"pending-where": func(s *offsets.State) bool { return complete(s) },
 	"mid-where": func(s *offsets.State) bool {
-		entry, _ := s.Token.Current()
-		return entry.Where != "" && s.Token.Bound() != nil
+		return bound(s) != nil && scans(s)[0].Where != ""
 	},
 }
+
+func complete(s *offsets.State) bool { return len(s.Tables) > 0 && !s.Token.Head().Incomplete }
 
 // rowsAgain is how many rows the request of a moment asks for.
 var rowsAgain = map[string]int{"pending-request": 6, "pending-where": 5, "mid-where": 5}

@@ -1,6 +1,7 @@
 package simulation
 
 import (
+	"bytes"
 	"cmp"
 	"errors"
 	"fmt"
@@ -15,6 +16,9 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/pgsource/pgsource/config"
+	"github.com/pgsource/pgsource/internal/engine/job"
+	"github.com/pgsource/pgsource/internal/engine/output"
+	"github.com/pgsource/pgsource/internal/engine/schedule"
 	"github.com/pgsource/pgsource/internal/engine/sequencer"
 	"github.com/pgsource/pgsource/internal/fault"
 	"github.com/pgsource/pgsource/offsets"
@@ -59,7 +63,7 @@ type world struct {
 	store     *offsets.Store
 	ledger    *offsets.Ledger
 	committed []*kgo.Record
-	// folds has the topics by table, in a schedule with DDL. violation is the first
+	// folds has the topics by table. violation is the first
 	// record that they refused.
 	folds     map[uint32]*folded
 	violation error
@@ -70,11 +74,20 @@ type world struct {
 	bounds map[string]bool
 	// several says that each epoch has from one to maxReaders readers.
 	several bool
+	// migrates says that the schedule has DDL.
+	migrates bool
 	// late says that answers take steps of their own.
 	late bool
 	// poisoned says that some rows are too large, and refused that a job has been made to halt.
 	poisoned, refused bool
-	now               time.Time
+	// faults says that comparisons may fail, widened that the topics have got another partition,
+	// and dropped that the second table is gone.
+	faults, widened, dropped bool
+	// tags counts the values that each table has had in a shared topic.
+	tags map[uint32]int
+	// events has the versions that an outbox has sent.
+	events []int
+	now    time.Time
 	epoch
 }
 
@@ -91,8 +104,8 @@ type epoch struct {
 	serial  uint64
 	errands []*errand
 
-	reading  [maxReaders]worker[sequencer.Job]
-	checking worker[sequencer.Check]
+	reading   [maxReaders + 1]worker[schedule.Task]
+	comparing map[*schedule.Comparison]*worker[schedule.Comparison]
 }
 
 // worker keeps a coroutine on the job that the sequencer wants.
@@ -128,39 +141,59 @@ func newWorld(seed uint64, removed mechanism, seen map[string]int) (*world, erro
 		return nil, err
 	}
 	w := &world{rand: r, removed: removed, server: newServer(r), seen: seen, store: store, ledger: store.NewLedger(), bounds: map[string]bool{}, now: time.Unix(1, 0)}
+	w.folds = map[uint32]*folded{keyed: newFolded(), keyless: newFolded()}
 	w.limits = sequencer.Limits{Batch: batchLimits[r.IntN(len(batchLimits))], Window: []int{200, 1 << 20, 1 << 20}[r.IntN(3)]}
 	w.limits.Slice = []int{500, 1 << 20}[seed%2]
 	w.config = &config.Connector{
 		Name: "sim", Postgres: config.Postgres{Publication: "pgsource_sim"}, Topics: config.Topics{Prefix: "sim"},
 		Backfill:  config.Backfill{ChunkRows: 1 + r.IntN(5), MaxPendingChunks: 1 + r.IntN(4)},
-		Records:   config.Records{Toast: []config.Toast{config.ToastFill, config.ToastPlaceholder}[r.IntN(2)], Truncate: config.TruncateEmit},
+		Records:   config.Records{Toast: []config.Toast{config.ToastFill, config.ToastPlaceholder}[r.IntN(2)], Truncate: []config.Truncate{config.TruncateEmit, config.TruncateDelete}[seed/2%2]},
+		Audit:     config.Audit{Disabled: true},
 		Overrides: map[config.TableName]config.Table{names[keyless]: {PauseStream: r.IntN(2) == 0}},
 	}
 	return w, nil
 }
 
 // migrate makes this a schedule with DDL, an excluded column, comparisons and repairs.
-// It may have any of the settings for running unattended.
+// It may have any of the settings that decide on those, and the second table any role.
 func (w *world) migrate() {
+	w.server.role = []role{withoutKey, withoutKey, tenant, outbox}[w.rand.IntN(4)]
+	if w.server.role != withoutKey {
+		w.server.keylessShare = 4
+	}
 	w.server.allowDDL()
 	w.unprotected = map[string]bool{}
-	w.folds = map[uint32]*folded{keyed: newFolded(), keyless: newFolded()}
+	w.migrates = true
 	for _, name := range names {
 		block := w.config.Overrides[name]
 		block.ExcludeColumns = []string{excluded}
 		w.config.Overrides[name] = block
 	}
 	sometimes := func() bool { return w.rand.IntN(3) == 0 }
-	w.config.Isolate, w.config.RepairSchemaChanges = w.rand.IntN(2) == 0, sometimes()
-	if sometimes() {
-		w.config.Records.Truncate = config.TruncateDelete
-	}
+	w.config.Isolate, w.config.ReportSchemaChanges = w.rand.IntN(2) == 0, sometimes()
 	if w.rand.IntN(9) == 0 { // seldom, since a repair can hide a fault
-		w.config.Audit = &config.Audit{Interval: time.Minute, Repair: w.rand.IntN(2) == 0}
+		w.config.Audit = config.Audit{Interval: time.Minute, ReportOnly: w.rand.IntN(2) == 0}
+	}
+	switch w.server.role {
+	case tenant:
+		w.tags = map[uint32]int{}
+		w.retag(keyed)
+		w.retag(keyless)
+	case outbox:
+		w.config.Overrides[names[keyless]] = config.Table{Outbox: &config.Outbox{Topic: topics[keyless], Key: "id", Payload: "version"}}
+	case withoutKey:
 	}
 	if w.poisoned = w.config.Isolate && sometimes(); w.poisoned {
 		w.server.first[keyed].columns[2].poisons = true
 	}
+}
+
+// retag gives a table another value in the shared topic, from the next epoch on.
+func (w *world) retag(table uint32) {
+	w.tags[table]++
+	block := w.config.Overrides[names[table]]
+	block.Topic, block.Shared, block.TableValue = topics[keyed], true, names[table].Table+"-"+strconv.Itoa(w.tags[table]%3)
+	w.config.Overrides[names[table]] = block
 }
 
 // restart is a window reset, or a crash: it starts an epoch from what is durable.
@@ -180,27 +213,44 @@ func (w *world) restart(drain bool) error {
 	if state.Position.Changes > 0 {
 		w.seen["resumed inside a transaction"]++
 	}
-	if bound := state.Token.Bound(); bound != nil && w.bounds[bound[0]] {
-		w.seen["resumed at a bound"]++
-	} else if bound != nil {
-		w.seen["resumed between the slices of a chunk"]++
-	}
-	if tasks, _ := state.Token.Tasks(); len(tasks) > 1 {
-		w.seen["resumed several tables"]++
-	} else if len(tasks) == 1 && len(tasks[0].Ranges) > 1 {
-		w.seen["resumed several ranges"]++
-	}
+	w.noteResumption(state)
 	if w.several {
 		w.config.Backfill.Readers = 1 + w.rand.IntN(maxReaders)
 	}
-	w.epoch = epoch{sender: walsender{w.source(), w.server.confirmed, map[uint32]*schema{}}}
+	w.epoch = epoch{sender: walsender{w.source(), w.server.confirmed, map[uint32]*schema{}}, comparing: map[*schedule.Comparison]*worker[schedule.Comparison]{}}
 	w.seq = sequencer.New(sequencer.Options{
 		Config: w.config, Store: w.store, State: state, StreamFrom: w.server.confirmed, Poll: w.poll(),
-		Limits: w.limits, Drain: drain, Reconnected: !drain && w.config.Isolate && w.rand.IntN(2) == 0,
+		Limits: w.limits, Drain: drain, Reconnected: !drain && w.rand.IntN(2) == 0,
 		Now: func() time.Time { return w.now }, Log: warnings{hclog.NewNullLogger(), w.seen},
 	})
 	w.collect()
 	return nil
+}
+
+// scans returns the jobs that have a cursor.
+func scans(state *offsets.State) []*job.Job {
+	return slices.DeleteFunc(slices.Clone(state.Token.All()), func(j *job.Job) bool { return j.Cursor.Ranges == nil })
+}
+
+// bound returns the key that the first scan resumes after, or nil.
+func bound(state *offsets.State) []string {
+	if all := scans(state); len(all) > 0 {
+		return all[0].Cursor.Ranges[0].After
+	}
+	return nil
+}
+
+func (w *world) noteResumption(state *offsets.State) {
+	if bound := bound(state); bound != nil && w.bounds[bound[0]] {
+		w.seen["resumed at a bound"]++
+	} else if bound != nil {
+		w.seen["resumed between the slices of a chunk"]++
+	}
+	if all := scans(state); len(all) > 1 {
+		w.seen["resumed several tables"]++
+	} else if len(all) == 1 && len(all[0].Cursor.Ranges) > 1 {
+		w.seen["resumed several ranges"]++
+	}
 }
 
 type warnings struct {
@@ -210,11 +260,15 @@ type warnings struct {
 
 func (l warnings) Warn(message string, _ ...any) { l.seen[message]++ }
 
+func (l warnings) With(...any) hclog.Logger { return l }
+
 func (w *world) stop() {
 	for i := range w.reading {
 		w.reading[i].stop()
 	}
-	w.checking.stop()
+	for _, c := range w.comparing {
+		c.stop()
+	}
 }
 
 func (w *world) stream() {
@@ -232,40 +286,49 @@ func (w *world) stream() {
 // read lets some readers take a step, so that any of them can be far ahead.
 func (w *world) read() {
 	for number := range w.seq.Readers() {
-		if w.seq.Readers() == 1 || w.rand.IntN(2+number) < 2 {
+		if w.seq.Readers() == 2 || w.rand.IntN(2+number) < 2 {
 			w.stepReader(number)
 		}
 	}
 }
 
+// busy reports whether the durable token has a job, other than an audit.
 func (w *world) busy() bool {
-	for number := range w.seq.Readers() {
-		if w.seq.Job(number) != nil {
-			return true
-		}
-	}
-	return false
+	token := w.ledger.State().Token
+	return token.Head().Incomplete || slices.ContainsFunc(token.All(), func(j *job.Job) bool { return j.Origin != job.Audit })
 }
 
 func (w *world) stepReader(number int) {
-	job := w.seq.Job(number)
-	w.reading[number].step(job, func(yield func(struct{}) bool) {
-		(&reader{world: w, number: number, job: job.Job, yield: yield, fail: func(err error) { w.seq.JobFailed(job, err) }}).run()
+	task := w.seq.Task(number)
+	w.reading[number].step(task, func(yield func(struct{}) bool) {
+		(&reader{world: w, number: number, task: task.Task, yield: yield, fail: func(err error) { w.seq.TaskFailed(task, err) }}).run()
 	})
 }
 
+// compare lets each comparison take a step.
 func (w *world) compare() {
-	c := w.seq.Check()
-	w.checking.step(c, func(yield func(struct{}) bool) {
-		(&reader{world: w, job: c.Plan.Job(c.Partitions), yield: yield, fail: func(err error) { w.seq.Checked(c, sequencer.Differences{}, err) }}).check(c)
-	})
+	wanted := slices.Clone(w.seq.Comparisons())
+	for c, running := range w.comparing {
+		if !slices.Contains(wanted, c) {
+			running.stop()
+			delete(w.comparing, c)
+		}
+	}
+	for _, c := range wanted {
+		if w.comparing[c] == nil {
+			w.comparing[c] = new(worker[schedule.Comparison])
+		}
+		w.comparing[c].step(c, func(yield func(struct{}) bool) {
+			(&reader{world: w, yield: yield, fail: func(err error) { w.seq.Compared(c, nil, err) }}).comparison(c)
+		})
+	}
 }
 
 // failReader has one reader fail alone.
 func (w *world) failReader() {
-	if job := w.seq.Job(w.rand.IntN(w.seq.Readers())); job != nil && job.Table != nil {
+	if task := w.seq.Task(w.rand.IntN(w.seq.Readers())); task != nil && task.Table != nil {
 		w.seen["the reader failed"]++
-		w.seq.JobFailed(job, w.jobFailure())
+		w.seq.TaskFailed(task, w.readerFailure())
 	}
 }
 
@@ -291,10 +354,18 @@ func (w *world) write(records ...*kgo.Record) {
 			w.ledger.Add(r)
 		}
 		w.violation = cmp.Or(w.violation, w.leak(r))
-		for table, topic := range w.folds {
-			if r.Topic == topics[table] && r.Value != nil {
-				w.violation = cmp.Or(w.violation, topic.add(r, w.config.Records))
-			}
+		if r.Topic != offsetsTopic && r.Partition >= partitions {
+			w.violation = cmp.Or(w.violation, errors.New("a record is on a partition that was added"))
+		}
+		switch {
+		case r.Value == nil:
+		case r.Topic == topics[keyless] && w.server.role == outbox:
+			version, _ := strconv.Atoi(string(r.Value))
+			w.events = append(w.events, version)
+		case r.Topic == topics[keyless], r.Topic == topics[keyed] && bytes.Contains(r.Key, []byte(names[keyless].Table)):
+			w.violation = cmp.Or(w.violation, w.folds[keyless].add(r, w.config.Records))
+		case r.Topic == topics[keyed]:
+			w.violation = cmp.Or(w.violation, w.folds[keyed].add(r, w.config.Records))
 		}
 	}
 }
@@ -311,8 +382,8 @@ func (w *world) ended() bool { return w.seq.Err() != nil && w.batch == nil && !w
 // errRefused is a halt of the reader.
 var errRefused = fault.New(fault.SnapshotFailed, "permission denied")
 
-// jobFailure returns a failure of a reader or a comparison.
-func (w *world) jobFailure() error {
+// readerFailure returns a failure of a reader.
+func (w *world) readerFailure() error {
 	if w.rand.IntN(6) > 0 {
 		return snapshot.ErrBusy
 	}
@@ -340,7 +411,7 @@ func (w *world) expected() bool {
 // run takes random steps, and then lets everything finish.
 func (w *world) run(steps int) error {
 	err := w.restart(false)
-	if err == nil && w.folds != nil && w.rand.IntN(3) > 0 { // DDL during a backfill only starts it over
+	if err == nil && w.migrates && w.rand.IntN(3) > 0 { // so that DDL meets tables that are complete
 		err = cmp.Or(w.finish(), w.restart(false))
 	}
 	// Each schedule has its own speeds, so that any party can be far ahead of the others.
@@ -355,6 +426,7 @@ func (w *world) run(steps int) error {
 	}
 	requests := w.rand.IntN(3) == 0 // a second backfill can hide a fault of the first
 	calm := w.rand.IntN(3) == 0     // and a reset forgets the failed attempts
+	w.faults = true
 	for ; steps > 0 && err == nil && w.violation == nil; steps-- {
 		w.now = w.now.Add(stepTime)
 		switch n := w.rand.IntN(400); {
@@ -363,12 +435,16 @@ func (w *world) run(steps int) error {
 		case w.ended():
 			err = w.seq.Err()
 		case n < 11 && calm:
+		case n == 0 && w.tags != nil:
+			w.retag([]uint32{keyed, keyless}[w.rand.IntN(2)])
+			err = w.restart(false)
 		case n < 5:
+			w.widened = w.widened || n == 1
 			err = w.restart(false)
 		case n < 6:
 			w.server.crash()
 			err = w.restart(false)
-		case n == 6 && requests && w.folds != nil:
+		case n == 6 && requests && w.migrates:
 			w.request(offsets.Repair)
 		case n < 8 && requests:
 			w.request(offsets.Backfill)
@@ -390,14 +466,15 @@ func (w *world) run(steps int) error {
 			actions[w.rand.IntN(len(actions))]()
 		}
 	}
+	w.faults = false
 	if err = cmp.Or(w.violation, err); err != nil {
 		return err
 	}
 	return w.finish()
 }
 
-// finish lets the present epoch complete the backfill, since a restart could fix what
-// it got wrong, and then drains.
+// finish lets the present epoch finish every job, since a restart could fix what it got
+// wrong, and then drains. So it fails unless each job ends once faults and DDL have stopped.
 func (w *world) finish() error {
 	draining := false
 	for step := range 5000 {
@@ -412,7 +489,7 @@ func (w *world) finish() error {
 		w.compare()
 		w.serve()
 		w.produce()
-		idle := len(w.server.open) == 0 && w.standby.caughtUp() && w.seq.Started() && !w.busy() && w.seq.Check() == nil && w.batch == nil && !w.seq.Ready()
+		idle := len(w.server.open) == 0 && w.standby.caughtUp() && w.seq.Started() && w.batch == nil && !w.seq.Ready() && !draining && step%4 == 0 && !w.busy()
 		switch err := w.seq.Err(); {
 		case w.violation != nil:
 			return w.violation
@@ -420,12 +497,12 @@ func (w *world) finish() error {
 			return nil
 		case w.ended() && !w.expected():
 			return err
-		case w.ended() || idle && !draining:
+		case w.ended() || idle:
 			draining = len(w.server.open) == 0 && w.standby.caughtUp()
 			if err := w.restart(draining); err != nil {
 				return err
 			}
 		}
 	}
-	return fmt.Errorf("the backfill does not finish; its first job is %+v, its comparison %+v", w.seq.Job(0), w.seq.Check())
+	return fmt.Errorf("the jobs do not finish: %v", w.ledger.State().Token.All())
 }
