@@ -202,6 +202,9 @@ func (e Compared) apply(s *step) {
 		found.Ghosts = 0
 	}
 	owed := found.owed()
+	if owed != job.Nothing && !s.policy.Keyed {
+		owed = job.Both
+	}
 	repairs := s.policy.MayRepair(j.Origin) && (j.Origin != job.Audit || !s.holds(job.Both))
 	if s.holds(job.Deletes) {
 		s.payWith(j, covers&^owed)

@@ -43,12 +43,17 @@ type Policy struct {
 	Now  time.Time
 }
 
-// Covers returns the kinds of difference that a job looks for.
+// Covers returns the kinds of difference that a job looks for. Without a key, a stale row
+// shows as a missing one and a ghost, so the two cannot be looked for apart.
 func (p Policy) Covers(j *job.Job) job.Send {
-	if p.KeepsRemoved || p.SkipsTruncates && !j.Bulk && !j.Origin.Asked() {
-		return j.Send &^ job.Deletes
+	covers := j.Send
+	if !p.Keyed {
+		covers = job.Both
 	}
-	return j.Send
+	if p.KeepsRemoved || p.SkipsTruncates && !j.Bulk && !j.Origin.Asked() {
+		covers &^= job.Deletes
+	}
+	return covers
 }
 
 // MayRepair reports whether the file lets work of an origin send anything.
