@@ -12,9 +12,9 @@ func withRecords(lines ...string) string {
 func TestDebeziumProfileHasItsOwnDefaults(t *testing.T) {
 	const profile = `profile = "debezium"`
 	equal(t, mustLoad(t, withRecords(profile, `decimal = "precise"`)).Connectors[0].Records,
-		Records{Toast: ToastPlaceholder, Truncate: TruncateSkip, Encoding: Encoding{Debezium: true}})
+		Records{Toast: ToastFill, Truncate: TruncateDelete, Encoding: Encoding{Debezium: true}})
 	equal(t, mustLoad(t, withRecords(profile, `toast = "fill"`, `schemas = true`, `time = "connect"`)).Connectors[0].Records, Records{
-		Toast: ToastFill, Truncate: TruncateSkip,
+		Toast: ToastFill, Truncate: TruncateDelete,
 		Encoding: Encoding{Debezium: true, KeySchemas: true, ValueSchemas: true, Modes: Modes{Time: TimeConnect}},
 	})
 }

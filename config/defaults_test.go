@@ -7,8 +7,8 @@ import (
 
 func TestSettingsBuiltByHandGetTheDefaultsOfAFile(t *testing.T) {
 	for profile, records := range map[string]Records{
-		"pgsource": {Toast: ToastFill, Truncate: TruncateEmit},
-		"debezium": {Toast: ToastPlaceholder, Truncate: TruncateSkip, Encoding: Encoding{Debezium: true}},
+		"pgsource": {Toast: ToastFill, Truncate: TruncateDelete},
+		"debezium": {Toast: ToastFill, Truncate: TruncateDelete, Encoding: Encoding{Debezium: true}},
 	} {
 		file, err := parse("pgsource.hcl", []byte(`
 kafka { brokers = ["localhost:9092"] }

@@ -60,7 +60,7 @@ func TestDefaults(t *testing.T) {
 	equal(t, c.Backfill, Backfill{ChunkRows: 10000, MaxPendingChunks: 4, Readers: 1})
 	equal(t, c.Topics, Topics{Prefix: "My-Shop", Partitions: -1, ReplicationFactor: -1})
 	equal(t, c.Records.Toast, ToastFill)
-	equal(t, c.Records.Truncate, TruncateEmit)
+	equal(t, c.Records.Truncate, TruncateDelete)
 }
 
 func TestSettings(t *testing.T) {

@@ -7,11 +7,12 @@ import (
 
 func TestAuditsCanBeTurnedOff(t *testing.T) {
 	for blocks, want := range map[string]bool{
-		`audit { enabled = true }`:                   true,
-		`audit { enabled = false }`:                  false,
+		``:                          true,
+		`audit { enabled = true }`:  true,
+		`audit { enabled = false }`: false,
 		`audit {; enabled = false; repair = true; }`: false,
 	} {
-		if got := mustLoad(t, withBlocks(blocks)).Connectors[0].Audit != nil; got != want {
+		if got := !mustLoad(t, withBlocks(blocks)).Connectors[0].Audit.Disabled; got != want {
 			t.Errorf("%s: audits are on: %t", blocks, got)
 		}
 	}

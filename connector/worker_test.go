@@ -8,21 +8,26 @@ import (
 	"testing"
 	"testing/synctest"
 	"time"
+
+	"github.com/pgsource/pgsource/internal/engine/job"
+	"github.com/pgsource/pgsource/internal/engine/schedule"
 )
 
 // steered is a worker whose jobs run until they are cancelled.
 type steered struct {
-	worker[string]
+	worker
 	group   sync.WaitGroup
 	started []string
 }
 
-func newSteered() *steered { return &steered{worker: worker[string]{done: make(chan error, 1)}} }
+func taskNamed(name string) *schedule.Task { return &schedule.Task{Origin: job.Origin(name)} }
 
-func (s *steered) want(t *testing.T, job *string, started ...string) {
+func newSteered() *steered { return &steered{worker: worker{done: make(chan error, 1)}} }
+
+func (s *steered) want(t *testing.T, task *schedule.Task, started ...string) {
 	t.Helper()
-	s.steer(t.Context(), &s.group, job, func(ctx context.Context, job *string) error {
-		s.started = append(s.started, *job)
+	s.steer(t.Context(), &s.group, task, func(ctx context.Context, task *schedule.Task) error {
+		s.started = append(s.started, string(task.Origin))
 		<-ctx.Done()
 		return ctx.Err()
 	})
@@ -33,7 +38,7 @@ func (s *steered) want(t *testing.T, job *string, started ...string) {
 
 func TestWorkerStartsAJobOnlyAfterTheLastHasEnded(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		s, first, second, third := newSteered(), new("first"), new("second"), new("third")
+		s, first, second, third := newSteered(), taskNamed("first"), taskNamed("second"), taskNamed("third")
 		s.want(t, nil)
 		s.want(t, first, "first")
 		s.want(t, first, "first")
@@ -57,7 +62,7 @@ func TestWorkerPausesAfterFailures(t *testing.T) {
 		for _, table := range []string{"a", "a", "a", "a", "a", "a", "b"} {
 			s.failed(t.Context(), table)
 			began := time.Now()
-			s.steer(t.Context(), &s.group, new(table), func(context.Context, *string) error { return nil })
+			s.steer(t.Context(), &s.group, taskNamed(table), func(context.Context, *schedule.Task) error { return nil })
 			if err := <-s.done; err != nil {
 				t.Fatal(err)
 			}
@@ -68,7 +73,7 @@ func TestWorkerPausesAfterFailures(t *testing.T) {
 			t.Errorf("the pauses are %d ms, want %d", pauses, want)
 		}
 		s.want(t, nil)
-		s.want(t, new("at once"), "at once")
+		s.want(t, taskNamed("at once"), "at once")
 	})
 }
 
@@ -76,7 +81,7 @@ func TestWorkerDropsAJobDuringItsPause(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		s := newSteered()
 		s.failed(t.Context(), "a")
-		s.want(t, new("dropped"))
+		s.want(t, taskNamed("dropped"))
 		s.want(t, nil)
 		if err := <-s.done; !errors.Is(err, context.Canceled) || len(s.started) > 0 {
 			t.Errorf("got %v, and started %v", err, s.started)

@@ -1,14 +1,18 @@
 package offsets
 
 import (
+	"bytes"
 	"reflect"
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/pgsource/pgsource/config"
+	"github.com/pgsource/pgsource/internal/engine/job"
+	"github.com/pgsource/pgsource/internal/engine/keyrange"
 	"github.com/pgsource/pgsource/internal/fault"
 )
 
@@ -30,12 +34,33 @@ func fold(s *Store, records ...*kgo.Record) *State {
 }
 
 var (
-	somePosition = Position{LSN: 100, Changes: 2, Token: 3}
+	somePosition = Position{LSN: 100, Changes: 2, Token: job.Head{Last: 2, Jobs: 2, Incomplete: true}}
 	someTable    = Table{Name: config.TableName{Schema: "a/b", Table: "c.\"d\"\n"}, Key: []string{"id"}, Topic: "t", Partitions: 3}
 )
 
+// marker stands for a row's value.
+const marker = "MARKER-7f3a"
+
+func named(table string) config.TableName { return config.TableName{Schema: "public", Table: table} }
+
+// midway has scans of a and b, the first of which has come to a bound.
+func midway(bound string) *job.Token {
+	token := job.NewToken(job.Head{}, nil)
+	for _, table := range []string{"a", "b"} {
+		token.Add(named(table), job.Work{Select: job.Scan, Send: job.Rows, Origin: job.Backfill}, time.Time{}, time.Time{})
+	}
+	token.Begin(token.All()[0], 1, job.Cursor{Ranges: []keyrange.Range{{After: []string{bound, ""}}}, Rows: 5})
+	return token
+}
+
+func firstJob(s *Store, bound string) *kgo.Record {
+	token := midway(bound)
+	return s.Job(token, token.All()[0])
+}
+
 func running(s *Store) []*kgo.Record {
-	return []*kgo.Record{s.Table(someTable), s.Plan(midway()), s.Cursor(midway()), s.Control(Control{Paused: true}), s.Position(somePosition)}
+	token := midway(marker)
+	return []*kgo.Record{s.Table(someTable), firstJob(s, marker), s.Job(token, token.All()[1]), s.Control(Control{Paused: true}), s.Position(somePosition)}
 }
 
 func TestStateIsTheLatestRecordOfEachKey(t *testing.T) {
@@ -47,7 +72,7 @@ func TestStateIsTheLatestRecordOfEachKey(t *testing.T) {
 		[]*kgo.Record{s.Request(first), s.Request(second), s.Request(third), s.Served(second), neighbour.Position(Position{LSN: 7})},
 	)...)
 	if state.Invalid != nil || state.Halt != nil || *state.Position != somePosition || !state.Control.Paused ||
-		!reflect.DeepEqual(state.Token, midway()) || !reflect.DeepEqual(state.Tables[someTable.Name], someTable) ||
+		!reflect.DeepEqual(state.Token.All(), midway(marker).All()) || !reflect.DeepEqual(state.Tables[someTable.Name], someTable) ||
 		!reflect.DeepEqual(state.Requests, []Request{first, third}) {
 		t.Errorf("%+v", state)
 	}
@@ -58,21 +83,24 @@ func TestStateIsTheLatestRecordOfEachKey(t *testing.T) {
 
 func TestTamperingIsNeverAFreshStart(t *testing.T) {
 	s, forger, unsigned := storeOf(t, "shop", "key"), storeOf(t, "shop", "guess"), storeOf(t, "shop", "")
-	higher := midway().Advance([]string{"zzz", ""}, 0)
-	edited := s.Cursor(midway())
-	edited.Value = s.Cursor(higher).Value
-	copied := storeOf(t, "other", "key").Cursor(higher)
+	const higher = "zzz"
+	edited := firstJob(s, marker)
+	edited.Value = firstJob(s, higher).Value
+	copied := firstJob(storeOf(t, "other", "key"), higher)
 	copied.Key = edited.Key
 	for name, c := range map[string]struct {
 		record *kgo.Record
 		want   fault.Reason
 	}{
-		"bound under another key":    {forger.Cursor(higher), fault.SnapshotProgressInvalid},
-		"bound with no signature":    {unsigned.Cursor(higher), fault.SnapshotProgressInvalid},
+		"bound under another key":    {firstJob(forger, higher), fault.SnapshotProgressInvalid},
+		"bound with no signature":    {firstJob(unsigned, higher), fault.SnapshotProgressInvalid},
 		"bound edited":               {edited, fault.SnapshotProgressInvalid},
 		"bound of another connector": {copied, fault.SnapshotProgressInvalid},
-		"cursor removed":             {s.record("shop/cursor", nil), fault.SnapshotProgressInvalid},
-		"position of another token":  {s.Position(Position{LSN: 100, Token: 2}), fault.SnapshotProgressInvalid},
+		"job removed":                {s.record("shop/job/1", nil), fault.SnapshotProgressInvalid},
+		"job removed unsigned":       {unsigned.record("shop/job/1", nil), fault.SnapshotProgressInvalid},
+		"job under another id":       {s.record("shop/job/2", firstJob(s, marker).Value), fault.SnapshotProgressInvalid},
+		"job added":                  {s.record("shop/job/3", bytes.Replace(edited.Value, []byte(`"id":1`), []byte(`"id":3`), 1)), fault.SnapshotProgressInvalid},
+		"position of another token":  {s.Position(Position{LSN: 100, Token: job.Head{Last: 1, Jobs: 1}}), fault.SnapshotProgressInvalid},
 		"position forged":            {forger.Position(somePosition), fault.OffsetsInvalid},
 		"position removed unsigned":  {unsigned.record("shop/position", nil), fault.OffsetsInvalid},
 		"table under another name":   {s.record("shop/table/public.x", s.Table(someTable).Value), fault.OffsetsInvalid},
@@ -93,7 +121,7 @@ func TestForgedRequestAsksForNothing(t *testing.T) {
 
 func FuzzRecord(f *testing.F) {
 	s := storeOf(f, "shop", "")
-	for _, r := range append(running(s), s.Request(Request{ID: "1", Action: Backfill}), s.Activity(Activity{}), s.Halt(fault.New(fault.SlotLost, "x"))) {
+	for _, r := range append(running(s), s.DataTopic(DataTopic{Name: "t", Partitions: 1}), s.Request(Request{ID: "1", Action: Backfill}), s.Activity(Activity{}), s.Halt(fault.New(fault.SlotLost, "x"))) {
 		f.Add(r.Key, r.Value)
 		f.Add(append(r.Key, marker...), []byte(marker))
 	}
@@ -103,7 +131,7 @@ func FuzzRecord(f *testing.F) {
 			return
 		}
 		what, _ := strings.CutSuffix(invalid.Error(), " is damaged, wrongly signed or of a later version")
-		if !slices.Contains([]string{"position", "table", "control"}, strings.TrimPrefix(what, "offsets_invalid: the stored ")) {
+		if !slices.Contains([]string{"position", "table", "control", "topic", "streamed"}, strings.TrimPrefix(what, "offsets_invalid: the stored ")) {
 			t.Fatalf("the error says more than the kind of record: %v", invalid)
 		}
 	})

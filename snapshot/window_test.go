@@ -52,16 +52,16 @@ func TestWindowTracksWhatItsHorizonMisses(t *testing.T) {
 		}
 		return keys
 	}
-	w.Observe([]byte("a"), 9)
-	w.Observe([]byte("b"), 8)
-	w.Observe([]byte("c"), 10)
-	w.Observe([]byte("c"), 12)
-	w.ObserveTruncate(7)
+	w.Observe([]byte("a"), Transaction{XID: 9})
+	w.Observe([]byte("b"), Transaction{XID: 8})
+	w.Observe([]byte("c"), Transaction{XID: 10})
+	w.Observe([]byte("c"), Transaction{XID: 12})
+	w.ObserveTruncate(Transaction{XID: 7})
 	equal(t, "at first", overtaken(), "bc")
 	equal(t, "size", w.Size(), 2*(1+keyOverhead))
 	w.Advance(parsed(t, "11:11:"))
 	equal(t, "once 8 and 10 are seen", overtaken(), "c")
-	w.ObserveTruncate(13)
+	w.ObserveTruncate(Transaction{XID: 13})
 	w.Advance(parsed(t, "13:13:"))
 	equal(t, "after a truncate", overtaken(), "abcd")
 	w.Advance(parsed(t, "14:14:"))
@@ -74,7 +74,7 @@ func TestWindowKeepsRecordsWithoutAKey(t *testing.T) {
 	record := &kgo.Record{Value: []byte{0}} // the caller uses its memory again
 	for i, value := range []byte("abcd") {
 		record.Value[0] = value
-		w.Keep(record, uint32(9+i), value == 'b')
+		w.Keep(record, Transaction{XID: uint32(9 + i)}, value == 'b')
 	}
 	equal(t, "contended", w.Contended(), true)
 	w.Advance(parsed(t, "11:11:"))

@@ -22,8 +22,8 @@ func TestFileSendsOnlyWhatDebeziumDid(t *testing.T) {
 	} {
 		result := translate(lines)
 		c := connector(t, result)
-		if c.Records.Truncate != truncate || c.Records.Toast != config.ToastPlaceholder || c.RepairSchemaChanges ||
-			c.Audit != nil || !c.Table(config.TableName{Schema: "public", Table: "a"}).KeepRemovedRows {
+		if c.Records.Truncate != truncate || c.Records.Toast != config.ToastPlaceholder || !c.ReportSchemaChanges ||
+			!c.Audit.Disabled || !c.Table(config.TableName{Schema: "public", Table: "a"}).KeepRemovedRows {
 			t.Errorf("%q gives\n%s", lines, result.HCL)
 		}
 		words := strings.Fields(result.HCL)

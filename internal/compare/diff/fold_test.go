@@ -67,7 +67,6 @@ func judge(rules Rules, history []string, row string) string {
 func TestAKeyAgainstItsRow(t *testing.T) {
 	for _, c := range []struct {
 		history, row, want string
-		placeholders       bool
 	}{
 		{history: "xy", row: "xy", want: "equal"},
 		{history: "xy", row: "yx", want: "stale"},
@@ -90,54 +89,22 @@ func TestAKeyAgainstItsRow(t *testing.T) {
 		{history: "aa bb | cc", row: "aa", want: "changed"},
 		{history: "aa | - cc", want: "equal"},
 
-		{history: "xy z?", row: "zy", want: "equal"},
-		{history: "xy z?", row: "zw", want: "stale", placeholders: true},
+		{history: "xy z?", row: "zy", want: "stale"},
+		{history: "xy z? zy", row: "zy", want: "equal"},
 		{history: "xy - z?", row: "zy", want: "stale"},
-		{history: "z?", row: "zy", want: "equal", placeholders: true},
+		{history: "z?", row: "zy", want: "stale"},
 		{history: "aa | bZ cz", row: "ba", want: "equal"},
 		{history: "bZ |", row: "ba", want: "stale"},
 		{history: "bZ |", row: "bz", want: "equal"},
 	} {
-		if got := judge(Rules{Placeholders: c.placeholders}, strings.Fields(c.history), c.row); got != c.want {
+		if got := judge(Rules{}, strings.Fields(c.history), c.row); got != c.want {
 			t.Errorf("%q against the row %q is %s, want %s", c.history, c.row, got, c.want)
 		}
 	}
 }
 
-func TestStrictRules(t *testing.T) {
-	for _, c := range []struct{ history, row, want string }{
-		{"xy t", "", "ghost"},
-		{"xy t t |", "", "ghost"},
-		{"xy t", "xy", "missing"},
-		{"xy - t", "", "equal"},
-		{"xy t -", "", "equal"},
-		{"xy t xz", "xz", "equal"},
-		{"xy t | -", "", "equal"},
-		{"xy | t", "", "changed"},
-		{"| xy t", "", "equal"},
-		{"xy z?", "zy", "stale"},
-		{"xy z? zy", "zy", "equal"},
-	} {
-		if got := judge(Rules{VoidedAreGhosts: true, LatestOnly: true}, strings.Fields(c.history), c.row); got != c.want {
-			t.Errorf("%q against the row %q is %s, want %s", c.history, c.row, got, c.want)
-		}
-	}
-}
-
-func TestDroppedDeletesExcuseGhostsAndNothingElse(t *testing.T) {
-	for _, c := range []struct{ history, row, want string }{
-		{"xy", "", "equal"},
-		{"xy t", "", "equal"},
-		{"xy", "xy", "equal"},
-		{"xy", "xz", "stale"},
-		{"", "xy", "missing"},
-		{"xy t", "xy", "missing"},
-	} {
-		if got := judge(Rules{DeletesDropped: true, VoidedAreGhosts: true}, strings.Fields(c.history), c.row); got != c.want {
-			t.Errorf("%q against the row %q is %s, want %s", c.history, c.row, got, c.want)
-		}
-	}
-	fold := Fold{Rules: Rules{Keyless: true, DeletesDropped: true}}
+func TestKeptRowsExcuseGhostsAndNothingElse(t *testing.T) {
+	fold := Fold{Rules: Rules{Keyless: true, KeepsRemoved: true}}
 	for _, row := range []string{"kept", "lost", "lost"} {
 		fold.Row(Entry{Key: []byte(row)})
 	}
@@ -146,14 +113,6 @@ func TestDroppedDeletesExcuseGhostsAndNothingElse(t *testing.T) {
 	}
 	if got := slices.Collect(fold.Differences()); len(got) != 1 || string(got[0].Key) != "lost" || got[0].Missing() != 1 {
 		t.Errorf("without a key, got %v", got)
-	}
-}
-
-func TestAVoidedKeyIsStillAGhostInTheNextFold(t *testing.T) {
-	fold := Fold{Rules: Rules{VoidedAreGhosts: true, Only: true, Before: Eras{0: 1}, After: Eras{0: 1}}}
-	fold.Suspect(Decode(Entry{Key: []byte("k"), Era: 1, Voided: true}.Append(nil)))
-	if got := slices.Collect(fold.Differences()); len(got) != 1 || got[0].Ghosts() != 1 || got[0].Stale() {
-		t.Errorf("got %v, want one ghost", got)
 	}
 }
 
@@ -216,7 +175,7 @@ func TestTheRemovalOfARowThatTheTopicNeverHad(t *testing.T) {
 	// Only after a truncate record is a topic without keys known to be complete.
 	for era, want := range []int64{0, 1} {
 		eras := Eras{0: int64(era)}
-		fold := Fold{Rules: Rules{Keyless: true, CountsRemovals: true, Before: eras, After: eras}}
+		fold := Fold{Rules: Rules{Keyless: true, Before: eras, After: eras}}
 		fold.Record(Entry{Key: digest("xy"), Count: -1, Era: int64(era)})
 		var missing int64
 		for e := range fold.Differences() {
@@ -230,7 +189,7 @@ func TestTheRemovalOfARowThatTheTopicNeverHad(t *testing.T) {
 
 func TestAnUpdateOfARowThatTheTopicNeverHadDoesNotCancelOut(t *testing.T) {
 	eras := Eras{0: 1}
-	fold := Fold{Rules: Rules{Keyless: true, CountsRemovals: true, Before: eras, After: eras}}
+	fold := Fold{Rules: Rules{Keyless: true, Before: eras, After: eras}}
 	fold.Record(Entry{Key: digest("xy"), Count: -1, Era: 1})
 	fold.Record(Entry{Key: digest("xy"), Count: 1, Era: 1})
 	if n := len(slices.Collect(fold.Differences())); n != 1 {

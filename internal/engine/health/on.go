@@ -139,7 +139,7 @@ func (e Requested) apply(s *step) {
 	prune := e.Prune || slices.ContainsFunc(s.Debts, func(d Debt) bool {
 		return d.Owes&job.Deletes != 0 && d.Cause != Adopted && d.Cause != RowLeftOut
 	}) && !s.Owes(ManyGhosts)
-	s.dropJobs(func(j *job.Job) bool { return j.Select != job.Diff || prune && !j.Origin.Asked() && j.FormerTag == "" })
+	s.dropJobs(func(j *job.Job) bool { return j.Send == job.Rows || prune && !j.Origin.Asked() && j.FormerTag == "" })
 	s.queue(scan, s.headStart())
 	if prune && s.comparable() {
 		s.release()

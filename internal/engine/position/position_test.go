@@ -77,3 +77,10 @@ func TestPositionIsReachedOnlyBetweenTransactions(t *testing.T) {
 	_, err := p.Skip()
 	equal(t, "a change outside a transaction halts", fault.Is(err, fault.StreamFailed), true)
 }
+
+func equal[T comparable](t *testing.T, what string, got, want T) {
+	t.Helper()
+	if got != want {
+		t.Fatalf("%s: got %v, want %v", what, got, want)
+	}
+}

@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"testing"
 
+	"github.com/pgsource/pgsource/internal/engine/ask"
+	"github.com/pgsource/pgsource/internal/engine/health"
 	"github.com/pgsource/pgsource/internal/fault"
 	"github.com/pgsource/pgsource/offsets"
 	"github.com/pgsource/pgsource/snapshot"
@@ -12,14 +14,13 @@ import (
 
 func (r *rig) track() { r.deliver(snapshot.Chunk{Kind: snapshot.Horizon, Snapshot: r.horizon()}) }
 
-func TestJobStartsOnceItsPlanIsDurable(t *testing.T) {
-	r := newRig(t).open()
-	r.answerAll()
-	r.keepalive()
+func TestComparisonStartsOnceAllBeforeItIsDurable(t *testing.T) {
+	r := newRig(t).copied()
+	r.Feed(r.transaction(insert(tableA, 1), truncateA))
 	batch := r.Take()
-	equal(t, "job", r.Job(), nil)
+	equal(t, "comparison", r.comparison(), nil)
 	r.Acked(batch, DefaultLimits.Batch)
-	equal(t, "table", r.Job().Table.Name, nameOf(tableA))
+	equal(t, "table", r.comparison().Subjects[0].Layout.Name, nameOf(tableA))
 }
 
 func TestChunkWaitsForTheStreamAndLosesOvertakenRows(t *testing.T) {
@@ -34,7 +35,7 @@ func TestChunkWaitsForTheStreamAndLosesOvertakenRows(t *testing.T) {
 	equal(t, "below the high watermark", r.commit(), "c a1")
 	r.Feed(unseen)
 	equal(t, "at it", r.commit(), "c a2, r a1, r a3")
-	equal(t, "bound after a restart", fmt.Sprint(r.start().Job().After), "[3]")
+	equal(t, "bound after a restart", fmt.Sprint(r.start().task().After), "[3]")
 }
 
 func TestGateOpensWithTheAck(t *testing.T) {
@@ -56,27 +57,27 @@ func TestChunkGoesOutInSlicesUnderALowerLimit(t *testing.T) {
 	r.deliver(r.chunk(1, 2, 3, 4, 5))
 	batch := r.Take()
 	equal(t, "the first slice", r.write(batch), "r a1, r a2")
-	equal(t, "its bound", fmt.Sprint(r.ledger.State().Token.Bound()), "[2]")
+	equal(t, "its bound", fmt.Sprint(r.cursor().Ranges[0].After), "[2]")
 	r.Acked(batch, 700)
 	equal(t, "the others", r.commit(), "r a3, r a4 | r a5")
-	equal(t, "rows", r.ledger.State().Token.Rows(), 5)
+	equal(t, "rows", r.cursor().Rows, 5)
 }
 
 func TestReaderFailsAlone(t *testing.T) {
 	r := newRig(t).start()
 	r.deliver(r.chunk(1, 2))
 	r.commit()
-	failed, late := r.Job(), r.chunk(3)
-	r.JobFailed(failed, errOutage)
-	next := r.Job()
+	failed, late := r.task(), r.chunk(3)
+	r.TaskFailed(failed, errOutage)
+	next := r.task()
 	equal(t, "the next job's bound", fmt.Sprint(next.After), "[2]")
 
 	late.Generation = failed.Generation
 	r.Deliver(&late)
-	r.JobFailed(failed, fault.New(fault.SnapshotFailed, "late"))
+	r.TaskFailed(failed, fault.New(fault.SnapshotFailed, "late"))
 	r.Feed(r.transaction(insert(tableA, 9)))
 	equal(t, "records", r.commit(), "c a9")
-	equal(t, "job", r.Job(), next)
+	equal(t, "job", r.task(), next)
 }
 
 func TestTrackingThatOutgrowsItsLimitThreeTimesHalts(t *testing.T) {
@@ -85,10 +86,10 @@ func TestTrackingThatOutgrowsItsLimitThreeTimesHalts(t *testing.T) {
 	r.start()
 	for range 3 {
 		equal(t, "error", r.Err(), nil)
-		job := r.Job()
+		task := r.task()
 		r.track()
 		r.Feed(r.transaction(insert(tableA, 1), insert(tableA, 2)))
-		equal(t, "the job goes on", r.Job() == job, false)
+		equal(t, "the job goes on", r.task() == task, false)
 	}
 	equal(t, "halts", fault.Is(r.Err(), fault.SnapshotTableContended), true)
 }
@@ -98,7 +99,7 @@ func TestTableWithoutAKeyGoesLastAndRepeatsUnseenInserts(t *testing.T) {
 	r.defs[0].Keys, r.defs[0].Full = nil, true
 	r.defs = append(r.defs, define(tableB))
 	equal(t, "to backfill", r.start().remaining(), "b, a")
-	r.finishJob()
+	r.finishTask()
 	r.track()
 	start := snapshot.Chunk{Kind: snapshot.Start, Snapshot: r.horizon()}
 	input := r.transaction(insert(tableA, 2))
@@ -114,7 +115,7 @@ func TestRepairDeletesGhostsThatNoChangeHasOvertaken(t *testing.T) {
 	r := newRig(t).copied()
 	r.request(offsets.Repair, tableA)
 	r.commit()
-	equal(t, "repair", r.Job().Repair, true)
+	r.compared(r.comparison(), health.Differences{Stale: 1, Ghosts: 2})
 	r.track()
 	chunk := r.chunk(1)
 	chunk.Ghosts = []snapshot.Ghost{{Key: []byte(`{"id":2}`)}, {Key: []byte(`{"id":3}`)}}
@@ -127,18 +128,18 @@ func TestRequestsChangeThePlan(t *testing.T) {
 	r := newRig(t)
 	r.defs = append(r.defs, define(tableB))
 	r.start().deliver(r.chunk(1))
-	job := r.Job()
+	task := r.task()
 	r.request(offsets.Prune, tableB)
 	r.commit()
-	equal(t, "to backfill", r.remaining(), "a, b, repair b")
-	equal(t, "the current job", r.Job(), job)
+	equal(t, "to backfill", r.remaining(), "a, b, deletes b")
+	equal(t, "the current job", r.task(), task)
 
 	r.request(offsets.Cancel, tableA)
 	r.commit()
-	equal(t, "to backfill", r.remaining(), "b, repair b")
-	equal(t, "report", r.stored(tableA).NeedsBackfill, "its backfill was cancelled")
+	equal(t, "to backfill", r.remaining(), "b, deletes b")
+	equal(t, "report", r.report(tableA), health.Cancelled)
 	r.request(offsets.PauseBackfill)
-	equal(t, "job while paused", r.Job(), nil)
+	equal(t, "job while paused", r.task(), nil)
 }
 
 func TestDrainEndsAfterTheBackfillAPollAndAWatermark(t *testing.T) {
@@ -146,11 +147,11 @@ func TestDrainEndsAfterTheBackfillAPollAndAWatermark(t *testing.T) {
 	r.options.Drain = true
 	r.start()
 	equal(t, "questions during the backfill", len(r.Questions()), 0)
-	r.finishJob()
-	r.finishJob()
-	r.answer(asked[*PollCatalog](r))
+	r.finishTask()
+	r.finishTask()
+	r.answer(asked[*ask.PollCatalog](r))
 	input := r.transaction(insert(tableA, 1))
-	r.answer(asked[*TakeWatermark](r))
+	r.answer(asked[*ask.TakeWatermark](r))
 	equal(t, "error below the watermark", r.Err(), nil)
 	r.Feed(input)
 	equal(t, "error", r.Err(), ErrDrained)
@@ -160,9 +161,9 @@ func TestDrainEndsAfterTheBackfillAPollAndAWatermark(t *testing.T) {
 func TestHaltOfTheReaderWaitsForWhatIsCommitted(t *testing.T) {
 	r := newRig(t).start()
 	inputs := [][]wal.Message{r.transaction(insert(tableA, 1)), r.transaction(insert(tableA, 2))}
-	r.JobFailed(r.Job(), fault.New(fault.SnapshotFailed, "permission denied"))
-	equal(t, "job", r.Job(), nil)
-	r.answer(asked[*TakeWatermark](r))
+	r.TaskFailed(r.task(), fault.New(fault.SnapshotFailed, "permission denied"))
+	equal(t, "job", r.task(), nil)
+	r.answer(asked[*ask.TakeWatermark](r))
 	r.Feed(inputs[0])
 	equal(t, "error below the watermark", r.Err(), nil)
 	r.Feed(inputs[1])

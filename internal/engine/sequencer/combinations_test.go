@@ -2,6 +2,7 @@ package sequencer
 
 import (
 	"fmt"
+	"reflect"
 	"runtime"
 	"slices"
 	"strings"
@@ -9,11 +10,11 @@ import (
 	"testing"
 
 	"github.com/pgsource/pgsource/config"
+	"github.com/pgsource/pgsource/internal/engine/output"
 	"github.com/pgsource/pgsource/internal/fault"
 	"github.com/pgsource/pgsource/internal/postgres/catalog"
 	"github.com/pgsource/pgsource/internal/postgres/sqltype"
 	"github.com/pgsource/pgsource/internal/record"
-	"github.com/pgsource/pgsource/offsets"
 	"github.com/pgsource/pgsource/snapshot"
 	"github.com/pgsource/pgsource/wal"
 )
@@ -36,29 +37,19 @@ func TestReadersServerThatCannotBeUsedSetsNoTableAside(t *testing.T) {
 	for _, reason := range []fault.Reason{fault.SourceUnsuitable, fault.AccessDenied} {
 		r := newRig(t)
 		r.options.Config.Isolate = true
-		r.start().JobFailed(r.Job(), fault.New(reason, "the standby of backfill.url"))
+		r.start().TaskFailed(r.task(), fault.New(reason, "the standby of backfill.url"))
 		r.Feed(r.transaction(insert(tableA, 1)))
 		r.answerAll()
 		equal(t, "records", r.commit(), "c a1")
-		equal(t, "set aside", r.stored(tableA).Idle, false)
-		equal(t, "halted", fault.Is(r.Err(), reason), true)
+		equal(t, "set aside", r.stored(tableA).Idle(), false)
+		equal(t, "error", r.Err(), nil)
+		equal(t, "the job's failure", r.summary(tableA).Failing.Failure.Reason, reason)
 	}
-}
-
-func TestRepairThatMayNotReadItsTopicSetsTheTableAside(t *testing.T) {
-	r := newRig(t)
-	r.options.Config.Isolate = true
-	r.copied().request(offsets.Repair, tableA)
-	r.commit()
-	r.JobFailed(r.Job(), fault.New(fault.AccessDenied, "TOPIC_AUTHORIZATION_FAILED"))
-	r.tick()
-	equal(t, "set aside", r.stored(tableA).Idle, true)
-	equal(t, "error", r.Err(), nil)
 }
 
 // A batch can have the rows of thousands of small tables, and counts only their records' size.
 func TestDraftsOfASmallTableHoldLittleMemory(t *testing.T) {
-	const tables = 500
+	const small = 500
 	r := newRig(t).start()
 	heap := func() int {
 		var stats runtime.MemStats
@@ -66,13 +57,13 @@ func TestDraftsOfASmallTableHoldLittleMemory(t *testing.T) {
 		runtime.ReadMemStats(&stats)
 		return int(stats.HeapAlloc)
 	}
-	drafts, before := make([]record.Draft, 0, 2*tables), heap()
-	for range tables {
-		draft, err := r.backfill.newDrafter(r.tables.byName[nameOf(tableA)])
-		equal(t, "error", err, nil)
+	drafts, before := make([]record.Draft, 0, 2*small), heap()
+	for range small {
+		r.TaskFailed(r.task(), errOutage) // the next task has a drafter of its own
+		draft := r.task().Draft
 		drafts = append(drafts, draft(rowOf(1), r.time), draft(rowOf(2), r.time))
 	}
-	if held, counted := (heap()-before)/tables, 2*(drafts[0].Bytes+recordMemory); held > 4*counted {
+	if held, counted := (heap()-before)/small, 2*(drafts[0].Bytes+output.RecordMemory); held > 4*counted {
 		t.Errorf("a table's drafts hold %d bytes, and count for %d", held, counted)
 	}
 	runtime.KeepAlive(drafts)
@@ -87,24 +78,24 @@ func TestPromotedStandbyRemembersNoCommits(t *testing.T) {
 		messages[2] = wal.Message{Kind: wal.Truncate, Tables: []uint32{tableA}}
 		r.Feed(messages)
 	}
-	equal(t, "before a poll", len(r.tables.noted), 3)
+	commits := reflect.ValueOf(r.roster).Elem().FieldByName("commits")
+	equal(t, "before a poll", commits.Len(), 3)
 	r.tick()
-	equal(t, "after it", len(r.tables.noted), 0)
+	equal(t, "after it", commits.Len(), 0)
 }
 
-func TestDDLTurnsChosenRowsIntoNoWholeBackfill(t *testing.T) {
+func TestChosenRowsStayChosenAfterDDL(t *testing.T) {
 	for name, c := range map[string]struct {
 		alter func(*catalog.Table)
 		// after is the bound that the chosen rows go on from.
-		after   string
-		doubted bool
+		after, remaining string
 	}{
 		"a column is added": {func(def *catalog.Table) {
 			def.Attributes = append(def.Attributes, catalog.Attribute{Name: "note", Published: true})
 			def.Columns = append(def.Columns, catalog.Column{Number: 3, Column: sqltype.Column{Name: "note", Type: rigTypes[textOID], Modifier: -1}})
-		}, "[2]", false},
-		"a column is renamed": {func(def *catalog.Table) { def.Attributes[1].Name, def.Columns[1].Name = "note", "note" }, "[2]", true},
-		"the key's order":     {func(def *catalog.Table) { def.Keys[0][0].Descending = true }, "[]", false},
+		}, "[2]", "a"},
+		"a column is renamed": {func(def *catalog.Table) { def.Attributes[1].Name, def.Columns[1].Name = "note", "note" }, "[2]", "a, a"},
+		"the key's order":     {func(def *catalog.Table) { def.Keys[0][0].Descending = true }, "[]", "a"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			r := newRig(t).copied()
@@ -115,10 +106,9 @@ func TestDDLTurnsChosenRowsIntoNoWholeBackfill(t *testing.T) {
 			r.defs[0].Shape = "altered"
 			c.alter(&r.defs[0])
 			r.tick()
-			equal(t, "to backfill", r.remaining(), "a")
-			equal(t, "conditions", len(r.Job().Where), 1)
-			equal(t, "the bound", fmt.Sprint(r.Job().After), c.after)
-			equal(t, "to be compared", r.stored(tableA).Check != "", c.doubted)
+			equal(t, "to backfill", r.remaining(), c.remaining)
+			equal(t, "conditions", len(r.task().Where), 1)
+			equal(t, "the bound", fmt.Sprint(r.task().After), c.after)
 		})
 	}
 }
@@ -130,7 +120,7 @@ func TestChosenRowsStartOverInANewTopic(t *testing.T) {
 	r.deliver(r.chunk(2))
 	r.commit()
 	r.options.Config.Topics.Prefix = "d"
-	equal(t, "the job", fmt.Sprint(r.start().jobs(), " ", len(r.Job().Where)), "a [] [] 1")
+	equal(t, "the job", fmt.Sprint(r.start().jobs(), " ", len(r.task().Where)), "a [] [] 1")
 	equal(t, "to backfill", r.remaining(), "a")
 }
 
@@ -145,12 +135,12 @@ func TestReadersDraftMaskedRowsWhileChangesAreEncoded(t *testing.T) {
 	var group sync.WaitGroup
 	var chunks [2]snapshot.Chunk
 	for reader := range chunks {
-		job, chunk := r.Sequencer.Job(reader), &chunks[reader]
-		*chunk = snapshot.Chunk{Generation: job.Generation, Kind: snapshot.Rows, Snapshot: r.horizon()}
+		task, chunk := r.Task(reader), &chunks[reader]
+		*chunk = snapshot.Chunk{Generation: task.Generation, Kind: snapshot.Rows, Snapshot: r.horizon()}
 		group.Go(func() {
 			for id := range 300 {
 				packed := rowOf(1000*reader + id + 1)
-				chunk.Rows, chunk.Drafts = append(chunk.Rows, packed), append(chunk.Drafts, job.Draft(packed, chunk.Time))
+				chunk.Rows, chunk.Drafts = append(chunk.Rows, packed), append(chunk.Drafts, task.Draft(packed, chunk.Time))
 			}
 		})
 	}

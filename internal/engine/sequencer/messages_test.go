@@ -3,10 +3,13 @@ package sequencer
 import (
 	"encoding/json"
 	"fmt"
+	"math"
 	"strings"
 	"testing"
 
 	"github.com/pgsource/pgsource/config"
+	"github.com/pgsource/pgsource/internal/engine/output"
+	"github.com/pgsource/pgsource/internal/engine/position"
 	"github.com/pgsource/pgsource/wal"
 )
 
@@ -49,7 +52,7 @@ func (p *replayer) epoch(messages, transactions bool, batches int) {
 		}
 	}
 	p.open()
-	p.pos.owed = false // the slot is where the stream starts
+	*p.Sequencer.stream = *position.New(p.Sequencer.stream.At(), math.MaxUint64, "p") // no commit is replayed
 	for batches > 0 && (input != nil || p.Ready()) {
 		p.answerAll()
 		if input = p.Feed(input); p.Err() != nil {
@@ -65,7 +68,7 @@ func (p *replayer) epoch(messages, transactions bool, batches int) {
 	}
 }
 
-func (p *replayer) keep(batch Batch) {
+func (p *replayer) keep(batch output.Batch) {
 	for _, r := range batch.Records {
 		if p.ledger.Add(r); r.Topic == "offsets" {
 			continue

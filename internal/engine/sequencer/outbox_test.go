@@ -3,13 +3,14 @@ package sequencer
 import (
 	"encoding/binary"
 	"fmt"
-	"slices"
 	"strconv"
 	"strings"
 	"testing"
 
 	"github.com/pgsource/pgsource/config"
-	"github.com/pgsource/pgsource/internal/engine/tables"
+	"github.com/pgsource/pgsource/internal/engine/ask"
+	"github.com/pgsource/pgsource/internal/engine/health"
+	"github.com/pgsource/pgsource/internal/engine/job"
 	"github.com/pgsource/pgsource/internal/fault"
 	"github.com/pgsource/pgsource/internal/kafka"
 	"github.com/pgsource/pgsource/internal/postgres/catalog"
@@ -86,13 +87,13 @@ func TestOutboxBackfillRepeatsNoStreamedEvent(t *testing.T) {
 	equal(t, "the first chunk", r.read(false, 1, 2, 3), "t1:1 t0:2")
 
 	r.start()
-	equal(t, "where it resumes", fmt.Sprint(r.Job().After), "[3]")
+	equal(t, "where it resumes", fmt.Sprint(r.task().After), "[3]")
 	r.request(offsets.Prune, tableA)
 	equal(t, "streamed after a restart", r.stream(event(6, "t0")), "t0:6")
 	r.start()
 	equal(t, "the last chunk", r.read(true, 4, 5, 6, 100, 199, 200), "t0:4 t1:5 t0:200")
 	equal(t, "stored pages", len(r.ledger.State().Streamed), 0)
-	equal(t, "report", r.stored(tableA).NeedsBackfill, "")
+	equal(t, "report", r.report(tableA), "")
 
 	r.request(offsets.Backfill, tableA)
 	r.defs[0].Leaves[0].File, r.defs[0].Columns[1].Version = 9, 9
@@ -109,22 +110,24 @@ func TestOutboxBackfillWaitsForItsTopics(t *testing.T) {
 	chunk.Last = true
 	chunk.Rows = []row.Packed{eventRow(1, "t1"), eventRow(2, "t0"), eventRow(3, "t1")}
 	r.deliver(chunk)
-	q := asked[*ProvideTopics](r.rig)
+	q := asked[*ask.ProvideTopics](r.rig)
 	equal(t, "before the answer", r.events(), "t1:1")
 	equal(t, "streamed meanwhile", r.stream(event(11, "t1")), "t1:11")
 	r.answer(q)
 	equal(t, "after it", r.events(), "t0:2 t1:3")
-	equal(t, "events that the backfill has not made up for", r.stored(tableA).History.LeftOut.Open, 1)
+	equal(t, "events that the backfill has not made up for", r.stored(tableA).Count(health.RowLeftOut), 1)
 }
 
 func TestOutboxBackfillStopsRatherThanRepeat(t *testing.T) {
 	for name, disturb := range map[string]func(outboxRig){
 		"too many events": func(r outboxRig) {
-			for i := range uint64(maxStreamed) {
-				var h rowHash
-				binary.BigEndian.PutUint64(h[:], i)
-				r.tables.outboxes.streamed.all[h] = struct{}{}
+			const limit = 500_000
+			hashes := make([]byte, limit*offsets.RowHashSize)
+			for i := range limit {
+				binary.BigEndian.PutUint64(hashes[i*offsets.RowHashSize:], uint64(i))
 			}
+			r.ledger.Add(r.options.Store.Streamed(0, hashes))
+			r.start()
 			equal(t, "the event that is one too many", r.stream(event(8, "t0")), "t0:8")
 		},
 		"another order of the key": func(r outboxRig) { r.defs[0].Keys[0][0].Descending = true },
@@ -137,11 +140,11 @@ func TestOutboxBackfillStopsRatherThanRepeat(t *testing.T) {
 		disturb(r)
 		r.tick()
 		equal(t, name+": entries", r.remaining(), "")
-		equal(t, name+": report", r.stored(tableA).NeedsBackfill, tables.OutboxUnfinished)
+		equal(t, name+": report", r.report(tableA), health.OldRowsMissed)
 		equal(t, name+": stored pages", len(r.ledger.State().Streamed), 0)
 		r.request(offsets.Cancel, tableA)
 		r.commit()
-		equal(t, name+": cleared", r.stored(tableA).NeedsBackfill, "")
+		equal(t, name+": cleared", r.report(tableA), "")
 	}
 }
 
@@ -157,7 +160,7 @@ func TestOutboxTopicsAreLimitedAcrossRestarts(t *testing.T) {
 
 	r.defs = append(r.defs, define(tableB+1))
 	r.tick()
-	equal(t, "a table that comes later to the topic", r.stored(tableB+1).Problem.Reason, fault.TopicInvalid)
+	equal(t, "a table that comes later to the topic", r.stored(tableB+1).Flow.Problem.Reason, fault.TopicInvalid)
 }
 
 func TestTopicOfAnEventThatIsLeftOutCounts(t *testing.T) {
@@ -187,7 +190,7 @@ func TestOutboxThatCannotBeDelivered(t *testing.T) {
 		r.Observe(r.poll()) // which the stream has yet to reach
 		r.lsn -= 100
 		equal(t, "once it is back", r.stream(event(2, "t")), "t:2")
-		equal(t, "report", r.stored(tableA).NeedsBackfill, tables.OutboxMissedEvents)
+		equal(t, "report", r.report(tableA), health.EventsMissed)
 		equal(t, "entries", r.remaining(), "")
 	}
 }
@@ -199,18 +202,20 @@ func TestRenamedOutboxIsNotBackfilledAgain(t *testing.T) {
 	r.copied()
 	r.defs[0].Name = nameOf(tableB)
 	r.tick()
-	equal(t, "delivered", r.stored(tableB).Idle, false)
-	equal(t, "backfilled", slices.ContainsFunc(r.ledger.State().Token.Remaining(), func(e offsets.Entry) bool { return e.TableName == nameOf(tableB) }), false)
+	equal(t, "delivered", r.stored(tableB).Idle(), false)
+	equal(t, "backfilled", r.remaining(), "")
 }
 
 func TestOutboxOutlivesTheFailureOfItsBackfill(t *testing.T) {
 	r := newOutboxRig(t, true)
 	r.options.Config.Isolate = true
 	r.start()
-	r.JobFailed(r.Job(), unreadable)
-	equal(t, "streamed", r.stream(event(1, "t")), "t:1")
-	equal(t, "report", r.stored(tableA).NeedsBackfill, tables.OutboxUnfinished)
-	equal(t, "entries", r.remaining(), "")
+	r.TaskFailed(r.task(), unreadable)
+	equal(t, "streamed", r.stream(event(1, "t1")), "t1:1")
+	equal(t, "failure", r.summary(tableA).Failing.Failure.Reason, unreadable.Reason)
+	r.wait(job.Backoff(0))
+	equal(t, "the next try", r.read(true, 1, 2), "t0:2")
+	equal(t, "report", r.report(tableA), "")
 }
 
 func TestOutboxThatIsRefusedAtFirstReportsWhatItMissed(t *testing.T) {
@@ -224,9 +229,9 @@ func TestOutboxThatIsRefusedAtFirstReportsWhatItMissed(t *testing.T) {
 	r.defs[0] = whole
 	r.lsn += 100
 	r.Observe(r.poll()) // which the stream has yet to reach
-	equal(t, "delivered at once", r.tables.byName[nameOf(tableA)].stored.Idle, false)
+	equal(t, "delivered at once", r.roster.Named(nameOf(tableA)).Stored().Idle(), false)
 	r.tick()
-	equal(t, "report", r.stored(tableA).NeedsBackfill, tables.OutboxMissedEvents)
+	equal(t, "report", r.report(tableA), health.EventsMissed)
 }
 
 func TestOutboxIsNotRefusedForTheFormOfOtherKeys(t *testing.T) {
@@ -240,10 +245,10 @@ func TestOutboxIsNotRefusedForTheFormOfOtherKeys(t *testing.T) {
 func TestCompactedTopicForMessagesHalts(t *testing.T) {
 	r := newRig(t)
 	r.options.Config.Messages = &config.Messages{Prefixes: []string{"audit"}, Topic: "messages"}
-	q := asked[*ProvideTopics](r.open())
-	q.Topics = map[string]Provided{}
+	q := asked[*ask.ProvideTopics](r.open())
+	q.Topics = map[string]ask.Provided{}
 	for _, spec := range q.Specs {
-		q.Topics[spec.Name] = Provided{Topic: kafka.Topic{Name: spec.Name, ID: "id", Partitions: 1, Compacted: true}}
+		q.Topics[spec.Name] = ask.Provided{Topic: kafka.Topic{Name: spec.Name, ID: "id", Partitions: 1, Compacted: true}}
 	}
 	r.Answer(q, nil)
 	equal(t, "halt", fault.Is(r.Err(), fault.TopicInvalid), true)

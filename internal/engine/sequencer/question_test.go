@@ -5,6 +5,7 @@ import (
 	"testing"
 
 	"github.com/pgsource/pgsource/config"
+	"github.com/pgsource/pgsource/internal/engine/ask"
 	"github.com/pgsource/pgsource/internal/fault"
 	"github.com/pgsource/pgsource/internal/kafka"
 	"github.com/pgsource/pgsource/internal/postgres/row"
@@ -25,7 +26,7 @@ func TestAcksAndRequestsAreServedWhileAQuestionIsOpen(t *testing.T) {
 	r.Feed(r.transaction(insert(tableA, 1)))
 	batch := r.Take()
 	rest := r.Feed(r.transaction(insert(tableA, 2), partialUpdate(3)))
-	q := asked[*FillValues](r)
+	q := asked[*ask.FillValues](r)
 	equal(t, "accepts", r.Accepts(), false)
 
 	r.write(batch)
@@ -48,20 +49,20 @@ func TestAcksAndRequestsAreServedWhileAQuestionIsOpen(t *testing.T) {
 func TestFillReadsAheadAndAsksAgainForTheRest(t *testing.T) {
 	r := newRig(t).copied()
 	rest := r.Feed(r.transaction(partialUpdate(1), insert(tableA, 2), partialUpdate(3), partialUpdate(4)))
-	q := asked[*FillValues](r)
+	q := asked[*ask.FillValues](r)
 	equal(t, "the read", fmt.Sprintf("%s %s", q.Fill.Columns, q.Fill.Keys), "[body] [[1] [3] [4]]")
 	q.Filled = bodies("one", "three")
 	q.Filled.Seen = 500
 	r.Answer(q, nil)
 	rest = r.Feed(rest)
 
-	q = asked[*FillValues](r)
+	q = asked[*ask.FillValues](r)
 	equal(t, "the second read", fmt.Sprintf("%s", q.Fill.Keys), "[[4]]")
 	r.Answer(q, snapshot.ErrStale)
-	r.answer(asked[*PollCatalog](r))
+	r.answer(asked[*ask.PollCatalog](r))
 	rest = r.Feed(rest)
 
-	q = asked[*FillValues](r)
+	q = asked[*ask.FillValues](r)
 	q.Filled = bodies("four")
 	r.Answer(q, nil)
 	r.Feed(rest)
@@ -72,7 +73,7 @@ func TestFillReadsAheadAndAsksAgainForTheRest(t *testing.T) {
 func TestFailedAnswerStops(t *testing.T) {
 	r := newRig(t).copied()
 	r.Feed(r.transaction(insert(tableA, 1), partialUpdate(1)))
-	r.Answer(asked[*FillValues](r), errOutage)
+	r.Answer(asked[*ask.FillValues](r), errOutage)
 	equal(t, "error", r.Err(), errOutage)
 	equal(t, "records", r.commit(), "")
 }
@@ -82,7 +83,7 @@ func TestChangeOfAnUnknownTableAsksForAPollThatSeesIt(t *testing.T) {
 	early := r.poll()
 	r.defs = append(r.defs, define(tableB))
 	rest := r.Feed(r.transaction(insert(tableB, 1)))
-	q := asked[*PollCatalog](r)
+	q := asked[*ask.PollCatalog](r)
 	equal(t, "transaction", q.XID, 100)
 
 	r.Observe(early)
@@ -90,7 +91,7 @@ func TestChangeOfAnUnknownTableAsksForAPollThatSeesIt(t *testing.T) {
 	equal(t, "questions after a poll that is too early", len(r.Questions()), 0)
 	r.answer(q)
 	rest = r.Feed(rest)
-	r.answer(asked[*ProvideTopics](r))
+	r.answer(asked[*ask.ProvideTopics](r))
 	r.Feed(rest)
 	equal(t, "records", r.commit(), "c b1")
 	equal(t, "to backfill", r.remaining(), "b")
@@ -103,7 +104,7 @@ func TestOlderPollIsIgnored(t *testing.T) {
 	r.tick()
 	r.Observe(older)
 	r.commit()
-	equal(t, "idle", r.stored(tableB).Idle, false)
+	equal(t, "idle", r.stored(tableB).Idle(), false)
 }
 
 func TestIdleProgressIsStoredOnlyAfterAPoll(t *testing.T) {
@@ -128,26 +129,26 @@ func TestIdleProgressIsStoredOnlyAfterAPoll(t *testing.T) {
 func TestTopicsAreAskedForTogetherBeforeAnyChange(t *testing.T) {
 	r := newRig(t)
 	r.defs = append(r.defs, define(tableB))
-	q := asked[*ProvideTopics](r.open())
+	q := asked[*ask.ProvideTopics](r.open())
 	equal(t, "topics", fmt.Sprint(q.Measure), "map[c.public.a:true c.public.b:true]")
 	r.Observe(r.poll())
 	equal(t, "questions asked again", len(r.Questions()), 0)
 	equal(t, "accepts", r.Accepts(), false)
 
-	q.Topics = map[string]Provided{
+	q.Topics = map[string]ask.Provided{
 		"c.public.a": {Topic: kafka.Topic{Name: "c.public.a", ID: "id", Partitions: 1}, HasRecords: true},
 		"c.public.b": {Topic: kafka.Topic{Name: "c.public.b", ID: "id", Partitions: 1}},
 	}
 	r.Answer(q, nil)
 	equal(t, "accepts", r.Accepts(), true)
 	r.commit()
-	equal(t, "to backfill", r.remaining(), "a, repair a, b")
+	equal(t, "to backfill", r.remaining(), "a, b, deletes a")
 }
 
 func TestRefusedTopic(t *testing.T) {
 	refuse := func(r *rig, name string) {
-		q := asked[*ProvideTopics](r)
-		q.Topics = map[string]Provided{name: {Refusal: fault.New(fault.TopicInvalid, "refused")}}
+		q := asked[*ask.ProvideTopics](r)
+		q.Topics = map[string]ask.Provided{name: {Refusal: fault.New(fault.TopicInvalid, "refused")}}
 		r.Answer(q, nil)
 	}
 	t.Run("halts a first run", func(t *testing.T) {
@@ -162,9 +163,9 @@ func TestRefusedTopic(t *testing.T) {
 		refuse(r, "c.public.b")
 		r.Feed(r.transaction(insert(tableA, 1)))
 		equal(t, "records", r.commit(), "c a1")
-		equal(t, "problem", r.stored(tableB).Problem.Reason, fault.TopicInvalid)
+		equal(t, "problem", r.stored(tableB).Flow.Problem.Reason, fault.TopicInvalid)
 		r.tick()
-		equal(t, "problem", r.stored(tableB).Problem, nil)
+		equal(t, "problem", r.stored(tableB).Flow.Problem, nil)
 		equal(t, "to backfill", r.remaining(), "b")
 	})
 }
@@ -174,8 +175,8 @@ func TestDeletedTopicIsMadeAndBackfilledAgain(t *testing.T) {
 	poll := r.poll()
 	poll.Topics = map[string]kafka.Topic{"c.public.a": {}}
 	r.Observe(poll)
-	q := asked[*ProvideTopics](r)
-	q.Topics = map[string]Provided{"c.public.a": {Topic: kafka.Topic{Name: "c.public.a", ID: "another", Partitions: 3}}}
+	q := asked[*ask.ProvideTopics](r)
+	q.Topics = map[string]ask.Provided{"c.public.a": {Topic: kafka.Topic{Name: "c.public.a", ID: "another", Partitions: 3}}}
 	r.Answer(q, nil)
 	r.commit()
 	equal(t, "partitions", r.stored(tableA).Partitions, 3)
@@ -184,18 +185,18 @@ func TestDeletedTopicIsMadeAndBackfilledAgain(t *testing.T) {
 
 func TestSchemasAreRegisteredBeforeAnyChange(t *testing.T) {
 	refusal := fault.New(fault.TopicInvalid, "incompatible")
-	for name, answer := range map[string]Registration{"accepted": {Prefix: "\x00\x00\x00\x00\x07"}, "refused": {Refusal: refusal}} {
+	for name, answer := range map[string]ask.Registration{"accepted": {Prefix: "\x00\x00\x00\x00\x07"}, "refused": {Refusal: refusal}} {
 		t.Run(name, func(t *testing.T) {
 			r := newRig(t)
 			r.options.Config.Records.Registry = &config.SchemaRegistry{}
-			r.answer(asked[*ProvideTopics](r.open()))
-			q := asked[*RegisterSchemas](r)
+			r.answer(asked[*ask.ProvideTopics](r.open()))
+			q := asked[*ask.RegisterSchemas](r)
 			equal(t, "schemas, of the key and the value", len(q.Schemas), 2)
 			r.Observe(r.poll())
 			equal(t, "questions asked again", len(r.Questions()), 0)
 			equal(t, "accepts", r.Accepts(), false)
 
-			q.Registered = map[record.Schema]Registration{q.Schemas[0]: answer, q.Schemas[1]: answer}
+			q.Registered = map[record.Schema]ask.Registration{q.Schemas[0]: answer, q.Schemas[1]: answer}
 			if r.Answer(q, nil); answer.Refusal != nil {
 				equal(t, "halts", fault.Is(r.Err(), refusal.Reason), true)
 				return

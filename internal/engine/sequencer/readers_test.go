@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/pgsource/pgsource/internal/fault"
 	"github.com/pgsource/pgsource/internal/postgres/where"
@@ -12,19 +13,19 @@ import (
 	"github.com/pgsource/pgsource/snapshot"
 )
 
-// jobs returns each reader's as, for instance, "a [3] [6], cut b, -".
+// jobs returns the task of each reader of the backfill as, for instance, "a [3] [6], cut b, -".
 func (r *rig) jobs() string {
-	jobs := make([]string, r.Readers())
+	jobs := make([]string, r.Readers()-1)
 	for i := range jobs {
-		switch job := r.Sequencer.Job(i); {
-		case job == nil:
+		switch task := r.Task(i); {
+		case task == nil:
 			jobs[i] = "-"
-		case job.Table == nil:
+		case task.Table == nil:
 			jobs[i] = "complete"
-		case job.CutFor > 0:
-			jobs[i] = "cut " + job.Table.Name.Table
+		case task.CutFor > 0:
+			jobs[i] = "cut " + task.Table.Name.Table
 		default:
-			jobs[i] = fmt.Sprint(job.Table.Name.Table, " ", job.After, " ", job.End)
+			jobs[i] = fmt.Sprint(task.Table.Name.Table, " ", task.After, " ", task.End)
 		}
 	}
 	return strings.Join(jobs, ", ")
@@ -63,10 +64,10 @@ func TestEachRangeResumesWhateverTheReaders(t *testing.T) {
 	equal(t, "with one reader", r.start().jobs(), "a [2] [3]")
 	r.deliver(r.last(3))
 	equal(t, "its next range", r.jobs(), "a [4] [6]")
-	equal(t, "it passes no barrier", r.Job().Continues, true)
+	equal(t, "it passes no barrier", r.task().Continues, true)
 	r.deliver(r.last(5))
 	r.commit()
-	equal(t, "the released token is back", fmt.Sprint(r.ledger.State().Token.Bound(), r.ledger.State().Token.Rows()), "[6] 5")
+	equal(t, "the cursor", fmt.Sprint(r.cursor().Ranges[0].After, r.cursor().Rows), "[6] 5")
 
 	r.options.Config.Backfill.Readers = 3
 	equal(t, "with three", r.start().cut(0, "8").jobs(), "a [6] [8], a [8] [], -")
@@ -98,14 +99,14 @@ func TestTableThatFinishesFirstIsNotReadAgain(t *testing.T) {
 	equal(t, "after a restart", r.start().cut(0).jobs(), "a [1] [], -")
 	r.request(offsets.Prune, tableB)
 	r.commit()
-	equal(t, "to backfill", r.remaining(), "a, b, repair b")
+	equal(t, "to backfill", r.remaining(), "a, b, deletes b")
 	equal(t, "with a new plan", r.jobs(), "a [1] [], cut b")
 }
 
 func TestReaderWithoutAConnectionGivesItsRangeAway(t *testing.T) {
 	r := withReaders(t, 2).start().cut(0, "3")
 	r.deliverFrom(1, r.last(4))
-	r.JobFailed(r.Job(), errors.New("too many connections"))
+	r.TaskFailed(r.task(), errors.New("too many connections"))
 	equal(t, "jobs", r.jobs(), "-, a [] [3]")
 }
 
@@ -113,16 +114,16 @@ func TestWindowsShareTheirLimit(t *testing.T) {
 	r := withReaders(t, 3)
 	r.options.Limits.Window = 160 // two keys
 	r.start().cut(0, "3", "6")
-	first := r.Job()
-	for range 2 * maxTries {
+	first := r.task()
+	for range 6 { // twice the tries that a table gets
 		for reader := range 3 {
 			r.deliverFrom(reader, snapshot.Chunk{Kind: snapshot.Horizon, Snapshot: r.horizon()})
 		}
-		last := r.Sequencer.Job(2)
+		last := r.Task(2)
 		r.Feed(r.transaction(insert(tableA, 1), insert(tableA, 2)))
-		equal(t, "the last reader goes on", r.Sequencer.Job(2) == last, false)
+		equal(t, "the last reader goes on", r.Task(2) == last, false)
 	}
-	equal(t, "the first reader's job", r.Job(), first)
+	equal(t, "the first reader's job", r.task(), first)
 	equal(t, "error", r.Err(), nil)
 }
 
@@ -161,7 +162,7 @@ func TestChunkGoesOutInSlicesWhileChangesFlow(t *testing.T) {
 	r.start().Feed(r.transaction(insert(tableA, 9)))
 	r.deliver(r.chunk(1, 2, 3, 4, 5))
 	equal(t, "beside changes", r.commit(), "c a9, r a1, r a2 | r a3, r a4 | r a5")
-	r.time = r.time.Add(flowTime)
+	r.time = r.time.Add(time.Second)
 	r.deliver(r.chunk(6, 7, 8, 9, 10))
 	equal(t, "once they have stopped", r.commit(), "r a6, r a7, r a8, r a9, r a10")
 }
@@ -184,29 +185,29 @@ func TestChosenRowsResumeAndLeaveAReportStanding(t *testing.T) {
 	r.requestWhere(conditionOn("id"))
 	r.deliver(r.chunk(2))
 	r.commit()
-	equal(t, "after a restart", fmt.Sprint(r.start().jobs(), " ", r.Job().Where[0].Condition().Column), "a [2] [] id")
+	equal(t, "after a restart", fmt.Sprint(r.start().jobs(), " ", r.task().Where[0].Condition().Column), "a [2] [] id")
 	r.deliver(r.last(3))
-	r.finishJob()
+	r.finishTask()
 	equal(t, "records", r.commit(), "r a3")
-	equal(t, "the table", fmt.Sprint(r.stored(tableA).Copied, " ", r.stored(tableA).NeedsBackfill), "false "+cancelled)
-	equal(t, "entries that are still stored", len(r.ledger.State().Token.Entries()), 0)
+	equal(t, "the table", fmt.Sprint(r.stored(tableA).Copied, " ", r.report(tableA)), "false cancelled")
+	equal(t, "entries that are still stored", r.remaining(), "")
 
 	r.requestWhere(conditionOn("id"))
 	r.request(offsets.Backfill, tableA)
 	r.commit()
-	equal(t, "a whole backfill replaces it", fmt.Sprint(r.remaining(), len(r.Job().Where)), "a, repair a0")
+	equal(t, "a whole backfill replaces it", fmt.Sprint(r.remaining(), len(r.task().Where)), "a0")
 }
 
 func TestBadConditionStopsNothing(t *testing.T) {
 	r := newRig(t).copied()
 	for stored, want := range map[string]string{"": "damaged", "true --": "damaged", conditionOn("gone"): `no column "gone"`, conditionOn("id"): "22P02"} {
 		if r.requestWhere(stored); want == "22P02" {
-			r.JobFailed(r.Job(), fault.New(fault.SnapshotFailed, "SQLSTATE 22P02"))
+			r.TaskFailed(r.task(), fault.New(fault.SnapshotFailed, "SQLSTATE 22P02"))
 		}
 		r.Feed(r.transaction(insert(tableA, 1)))
 		equal(t, "records", r.commit(), "c a1")
 		equal(t, "to backfill", r.remaining(), "")
-		equal(t, "the cause has "+want, strings.Contains(r.stored(tableA).History.Declined, want), true)
-		equal(t, "report", r.stored(tableA).NeedsBackfill, "")
+		equal(t, "the cause has "+want, strings.Contains(r.stored(tableA).Declined, want), true)
+		equal(t, "report", r.report(tableA), "")
 	}
 }

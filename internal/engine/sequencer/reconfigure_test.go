@@ -35,7 +35,9 @@ func TestTableThatLeavesASharedTopicDoesNotTruncateIt(t *testing.T) {
 		"with a problem": {func(r *rig) { r.defs[0].Problem = unreadable }, ""},
 		"dropped":        {func(r *rig) { r.defs = nil }, ""},
 	} {
-		r := newRig(t).sharing("x", "y").copied()
+		r := newRig(t).sharing("x", "y")
+		r.options.Config.Records.Truncate = config.TruncateEmit
+		r.copied()
 		r.options.Config.Overrides = nil
 		c.alter(r)
 		equal(t, name, r.restartBehind(insert(tableA, 1), truncateA), c.want)

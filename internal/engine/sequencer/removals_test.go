@@ -5,6 +5,8 @@ import (
 	"testing"
 
 	"github.com/pgsource/pgsource/config"
+	"github.com/pgsource/pgsource/internal/engine/health"
+	"github.com/pgsource/pgsource/internal/engine/job"
 	"github.com/pgsource/pgsource/internal/fault"
 	"github.com/pgsource/pgsource/snapshot"
 )
@@ -24,73 +26,70 @@ func (r *rig) dropA() {
 	r.keepalive()
 }
 
-func (r *rig) list(q *ListLeftovers, keys ...string) {
+// remove has the comparison find keys, and the reader deliver their deletes.
+func (r *rig) remove(last bool, keys ...string) {
+	r.compared(r.comparison(), health.Differences{Ghosts: 2})
+	chunk := snapshot.Chunk{Kind: snapshot.Rows, Snapshot: r.horizon(), Last: last, Suspects: len(keys), Bucket: 3}
 	for _, key := range keys {
-		q.Keys = append(q.Keys, snapshot.Ghost{Key: []byte(key)})
+		chunk.Ghosts = append(chunk.Ghosts, snapshot.Ghost{Key: []byte(key)})
 	}
-	r.Answer(q, nil)
+	r.deliver(chunk)
 }
-
-func (r *rig) leftovers() string { return fmt.Sprint(r.stored(tableA).History.Route.Leftovers) }
 
 func TestRemovalWaitsForTheTablesLastRecordsAndOutlivesACrash(t *testing.T) {
 	r := newRig(t).sharing("x", "y").copied()
 	r.Feed(r.transaction(insert(tableA, 1)))
 	r.dropA()
-	equal(t, "questions while a row is not durable", len(r.Questions()), 0)
+	equal(t, "comparison while a row is not durable", r.comparison(), nil)
 	r.commit()
-	r.list(asked[*ListLeftovers](r), "1")
+	r.remove(false, "1")
 	equal(t, "records", r.commit(), "d all1")
-	equal(t, "the next part begins a list", asked[*ListLeftovers](r).First, false)
 
-	r.start()
-	q := asked[*ListLeftovers](r)
-	equal(t, "question after the crash", fmt.Sprint(q.First, q.Tag, r.leftovers()), "true {__table x}[x]")
-	r.list(q)
-	equal(t, "records", r.commit(), "")
-	equal(t, "leftovers", r.leftovers(), "[]")
+	subject := r.start().comparison().Subjects[0]
+	equal(t, "comparison after the crash", fmt.Sprint(subject.Layout.Tag, subject.FirstBucket), "{__table x} 3")
+	r.remove(true, "2")
+	equal(t, "records", r.commit(), "d all2")
+	equal(t, "jobs", r.remaining(), "")
 }
 
 func TestTableThatTakesOverATagEndsItsRemoval(t *testing.T) {
 	r := newRig(t).sharing("x", "x").copied()
 	r.dropA()
 	r.commit()
-	q := asked[*ListLeftovers](r)
+	c := r.comparison()
 	r.defs = append(r.defs, define(tableB))
 	r.tick()
-	r.list(q, "1")
+	r.compared(c, health.Differences{Ghosts: 1})
+	equal(t, "the repair's task", r.Task(1), nil)
 	equal(t, "records", r.commit(), "")
-	equal(t, "leftovers", r.leftovers(), "[]")
-	equal(t, "token", r.remaining(), "b, repair b")
+	equal(t, "token", r.remaining(), "b, deletes b")
 }
 
 func TestRemovalTakesInATagThatOnlyTheBacklogHad(t *testing.T) {
 	r := newRig(t).sharing("x", "y").copied()
 	r.defs = nil
 	r.sharing("z", "y").start()
-	equal(t, "leftovers", r.leftovers(), "[x z]")
+	equal(t, "leftovers", r.remaining(), "tag x of a, tag z of a")
 }
 
 func TestTableThatIsExcludedBeforeItsDropKeepsItsRows(t *testing.T) {
 	r := newRig(t).sharing("x", "y").copied()
-	r.defs, r.options.Config.ExcludeTables = nil, []config.Pattern{{Name: nameOf(tableA)}}
+	r.defs, r.unselected, r.options.Config.ExcludeTables = nil, r.defs, []config.Pattern{{Name: nameOf(tableA)}}
+	r.start().unselected = nil
 	r.start().tick()
-	equal(t, "leftovers", r.leftovers(), "[]")
+	equal(t, "leftovers", r.remaining(), "")
 }
 
 func TestRemovalThatFailsStaysVisible(t *testing.T) {
 	r := newRig(t).sharing("x", "y")
-	r.options.Config.Isolate = true
 	r.copied().dropA()
 	r.commit()
-	r.Answer(asked[*ListLeftovers](r), fault.New(fault.AccessDenied, "the topic may not be read"))
+	r.Compared(r.comparison(), nil, fault.New(fault.AccessDenied, "the topic may not be read"))
 	r.tick()
-	equal(t, "has a problem while it rests", r.stored(tableA).Problem != nil, true)
+	equal(t, "is failing while it rests", r.summary(tableA).Failing != nil, true)
 
-	r.time = r.time.Add(maxRetry)
-	r.keepalive()
-	r.commit()
-	r.list(asked[*ListLeftovers](r))
+	r.wait(job.Backoff(0))
+	r.compared(r.comparison(), health.Differences{})
 	r.tick()
-	equal(t, "has a problem afterwards", r.stored(tableA).Problem != nil, false)
+	equal(t, "afterwards", r.summary(tableA), health.Summary{})
 }

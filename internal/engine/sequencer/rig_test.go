@@ -3,6 +3,8 @@ package sequencer
 import (
 	"encoding/json"
 	"fmt"
+	"iter"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -11,6 +13,12 @@ import (
 	"github.com/hashicorp/go-hclog"
 
 	"github.com/pgsource/pgsource/config"
+	"github.com/pgsource/pgsource/internal/engine/ask"
+	"github.com/pgsource/pgsource/internal/engine/health"
+	"github.com/pgsource/pgsource/internal/engine/job"
+	"github.com/pgsource/pgsource/internal/engine/output"
+	"github.com/pgsource/pgsource/internal/engine/schedule"
+	"github.com/pgsource/pgsource/internal/engine/tables"
 	"github.com/pgsource/pgsource/internal/kafka"
 	"github.com/pgsource/pgsource/internal/postgres/catalog"
 	"github.com/pgsource/pgsource/internal/postgres/row"
@@ -55,11 +63,11 @@ type rig struct {
 	options Options
 	ledger  *offsets.Ledger
 
-	// defs, version and writing go into the next poll.
-	defs    []catalog.Table
-	version int
-	writing map[uint32][]string
-	serial  uint64
+	// defs, version and writing go into the next poll, and so do the names of the unselected.
+	defs, unselected []catalog.Table
+	version          int
+	writing          map[uint32][]string
+	serial           uint64
 	// lsn is the end of the WAL. A transaction takes 10 bytes, and its xid is its position.
 	lsn  wal.LSN
 	time time.Time
@@ -76,7 +84,7 @@ func newRig(t *testing.T) *rig {
 		Config: &config.Connector{
 			Name: "c", Postgres: config.Postgres{Publication: "p"}, Topics: config.Topics{Prefix: "c"},
 			Backfill: config.Backfill{ChunkRows: 10, MaxPendingChunks: 2},
-			Records:  config.Records{Toast: config.ToastFill, Truncate: config.TruncateEmit},
+			Records:  config.Records{Toast: config.ToastFill, Truncate: config.TruncateDelete},
 		},
 	}}
 }
@@ -102,18 +110,68 @@ func (r *rig) start() *rig {
 
 // copied is start, and then an empty backfill of every table.
 func (r *rig) copied() *rig {
-	for r.start(); r.Job() != nil; r.commit() {
-		r.finishJob()
+	for r.start(); r.task() != nil; r.commit() {
+		r.finishTask()
 	}
 	return r
 }
 
-// Job and GateOpen are the first reader's.
-func (r *rig) Job() *Job      { return r.Sequencer.Job(0) }
-func (r *rig) GateOpen() bool { return r.Sequencer.GateOpen(0) }
+// busy returns the first reader that has a task, or 0.
+func (r *rig) busy() int {
+	for reader := range r.Readers() {
+		if r.Task(reader) != nil {
+			return reader
+		}
+	}
+	return 0
+}
 
-func (r *rig) finishJob() {
-	if r.Job().Table == nil {
+// task is the busy reader's, and GateOpen the first one's.
+func (r *rig) task() *schedule.Task { return r.Task(r.busy()) }
+func (r *rig) GateOpen() bool       { return r.Sequencer.GateOpen(0) }
+
+// wait lets time pass, and then is tick.
+func (r *rig) wait(d time.Duration) string {
+	r.time = r.time.Add(d)
+	return r.tick()
+}
+
+// comparison returns the newest one, or nil.
+func (r *rig) comparison() *schedule.Comparison {
+	if all := r.Comparisons(); len(all) > 0 {
+		return all[len(all)-1]
+	}
+	return nil
+}
+
+// compared has a comparison find the same in each of its tables: so many rows, whose ids count from 1.
+func (r *rig) compared(c *schedule.Comparison, found health.Differences) {
+	r.t.Helper()
+	equal(r.t, "there is a comparison", c != nil, true)
+	suspects := func(job.Send) iter.Seq2[snapshot.Suspect, error] {
+		return func(yield func(snapshot.Suspect, error) bool) {
+			for id := range found.Missing + found.Stale + found.Ghosts {
+				if !yield(snapshot.Suspect{Text: []string{fmt.Sprint(id + 1)}}, nil) {
+					return
+				}
+			}
+		}
+	}
+	r.Compared(c, slices.Repeat([]schedule.Finding{{Differences: found, Suspects: suspects}}, len(c.Subjects)), nil)
+}
+
+// suspects returns the keys that the task is to read.
+func (r *rig) suspects() string {
+	var keys []string
+	for suspect, err := range r.task().Only.Suspects {
+		equal(r.t, "error", err, nil)
+		keys = append(keys, suspect.Text...)
+	}
+	return strings.Join(keys, " ")
+}
+
+func (r *rig) finishTask() {
+	if r.task().Table == nil {
 		r.deliver(snapshot.Chunk{Kind: snapshot.Completion})
 	} else {
 		r.deliver(snapshot.Chunk{Kind: snapshot.Rows, Snapshot: r.horizon(), Last: true})
@@ -123,13 +181,16 @@ func (r *rig) finishJob() {
 // horizon sees every transaction so far.
 func (r *rig) horizon() snapshot.Snapshot { return snapshot.Snapshot{Xmax: uint64(r.lsn)} }
 
-func (r *rig) poll() *Poll {
+func (r *rig) poll() *ask.Poll {
 	r.serial++
 	found := &catalog.Catalog{At: r.lsn, Version: r.version, Types: rigTypes, Names: map[uint32]config.TableName{}, Publication: &wal.Publication{Complete: true, ViaRoot: true}}
 	for _, def := range r.defs {
 		found.Tables, found.Names[def.OID] = append(found.Tables, &def), def.Name
 	}
-	return &Poll{Catalog: found, Serial: r.serial, Horizon: r.horizon(), Writers: r.writing}
+	for _, def := range r.unselected {
+		found.Names[def.OID] = def.Name
+	}
+	return &ask.Poll{Catalog: found, Serial: r.serial, Horizon: r.horizon(), Writers: r.writing}
 }
 
 // tick lets the WAL grow, and has a poll applied and its effects committed.
@@ -152,16 +213,16 @@ func (r *rig) answerAll() {
 	}
 }
 
-func (r *rig) answer(question Question) {
+func (r *rig) answer(question ask.Question) {
 	switch q := question.(type) {
-	case *PollCatalog:
+	case *ask.PollCatalog:
 		q.Poll = r.poll()
-	case *TakeWatermark:
+	case *ask.TakeWatermark:
 		q.LSN = r.lsn
-	case *ProvideTopics:
-		q.Topics = map[string]Provided{}
+	case *ask.ProvideTopics:
+		q.Topics = map[string]ask.Provided{}
 		for _, spec := range q.Specs {
-			q.Topics[spec.Name] = Provided{Topic: kafka.Topic{Name: spec.Name, ID: "id", Partitions: 1, MaxBytes: rigMaxBytes}}
+			q.Topics[spec.Name] = ask.Provided{Topic: kafka.Topic{Name: spec.Name, ID: "id", Partitions: 1, MaxBytes: rigMaxBytes}}
 		}
 	default:
 		r.t.Fatalf("an unexpected question: %T", q)
@@ -170,7 +231,7 @@ func (r *rig) answer(question Question) {
 }
 
 // asked returns the one question that is new, which must be of that type.
-func asked[Q Question](r *rig) Q {
+func asked[Q ask.Question](r *rig) Q {
 	r.t.Helper()
 	questions := r.Questions()
 	equal(r.t, "questions", len(questions), 1)
@@ -215,19 +276,19 @@ func (r *rig) chunk(ids ...int) snapshot.Chunk {
 	return chunk
 }
 
-func (r *rig) deliver(chunk snapshot.Chunk) { r.deliverFrom(0, chunk) }
+func (r *rig) deliver(chunk snapshot.Chunk) { r.deliverFrom(r.busy(), chunk) }
 
 func (r *rig) deliverFrom(reader int, chunk snapshot.Chunk) {
-	job := r.Sequencer.Job(reader)
-	chunk.Generation = job.Generation
-	for i := 0; job.Draft != nil && i < len(chunk.Rows); i++ {
-		chunk.Drafts = append(chunk.Drafts, job.Draft(chunk.Rows[i], chunk.Time))
+	task := r.Task(reader)
+	chunk.Generation = task.Generation
+	for i := 0; task.Draft != nil && i < len(chunk.Rows); i++ {
+		chunk.Drafts = append(chunk.Drafts, task.Draft(chunk.Rows[i], chunk.Time))
 	}
 	r.Deliver(&chunk)
 }
 
 // write commits a batch, and returns its data records as, for instance, "c a1=text, t b".
-func (r *rig) write(batch Batch) string {
+func (r *rig) write(batch output.Batch) string {
 	var records []string
 	for _, record := range batch.Records {
 		if r.ledger.Add(record); record.Topic == "offsets" || record.Value == nil {
@@ -268,16 +329,42 @@ func (r *rig) commit() string {
 
 func (r *rig) stored(oid uint32) offsets.Table { return r.ledger.State().Tables[nameOf(oid)] }
 
-// remaining returns the durable token's entries as, for instance, "a, repair a".
+// remaining returns the durable token's jobs as, for instance, "a, deletes a". A bare name is a scan.
 func (r *rig) remaining() string {
-	var entries []string
-	for _, e := range r.ledger.State().Token.Remaining() {
-		if e.Repair {
-			e.Table = "repair " + e.Table
+	var jobs []string
+	for _, j := range r.ledger.State().Token.All() {
+		var kind string
+		switch {
+		case j.FormerTag != "":
+			kind = "tag " + j.FormerTag + " of "
+		case j.Select == job.Scan:
+		case j.Select == job.Keys:
+			kind = "keys "
+		case j.Origin == job.Audit:
+			kind = "audit "
+		case j.Send == job.Deletes:
+			kind = "deletes "
+		default:
+			kind = "repair "
 		}
-		entries = append(entries, e.Table)
+		jobs = append(jobs, kind+j.Table.Table)
 	}
-	return strings.Join(entries, ", ")
+	return strings.Join(jobs, ", ")
+}
+
+// cursor is that of the first job in the durable token.
+func (r *rig) cursor() job.Cursor { return r.ledger.State().Token.All()[0].Cursor }
+
+func (r *rig) summary(oid uint32) health.Summary {
+	return tables.Summary(r.options.Config, r.ledger.State(), nameOf(oid))
+}
+
+// report returns the cause of a debt that no job is going to pay, or "".
+func (r *rig) report(oid uint32) health.Cause {
+	if d := r.summary(oid).Unpaid; d != nil {
+		return d.Cause
+	}
+	return ""
 }
 
 func (r *rig) request(action offsets.Action, oids ...uint32) {

@@ -2,8 +2,10 @@ package sequencer
 
 import (
 	"testing"
+	"time"
 
 	"github.com/pgsource/pgsource/config"
+	"github.com/pgsource/pgsource/internal/engine/health"
 	"github.com/pgsource/pgsource/internal/fault"
 	"github.com/pgsource/pgsource/offsets"
 )
@@ -14,25 +16,28 @@ func TestDropTakesEffectWhenTheStreamReachesIt(t *testing.T) {
 	r.defs = nil
 	r.Observe(r.poll())
 	r.commit()
-	equal(t, "idle while the stream is behind", r.stored(tableA).Idle, false)
+	equal(t, "idle while the stream is behind", r.stored(tableA).Idle(), false)
 	r.Feed(input)
 	equal(t, "records", r.commit(), "c a1")
-	equal(t, "cause", r.stored(tableA).Left, "it was dropped")
+	equal(t, "cause", r.stored(tableA).Flow.Departure.String(), "it was dropped")
 }
 
-func TestRecreatedTableIsVoidedAndBackfilled(t *testing.T) {
-	r := newRig(t).copied()
-	r.defs[0] = define(tableB)
-	r.defs[0].Name = nameOf(tableA)
-	equal(t, "records", r.tick(), "t a")
-	equal(t, "to backfill", r.remaining(), "a")
+func TestRecreatedTableIsBackfilledAndLosesItsOldKeys(t *testing.T) {
+	for truncate, records := range map[config.Truncate]string{config.TruncateDelete: "", config.TruncateEmit: "t a"} {
+		r := newRig(t)
+		r.options.Config.Records.Truncate = truncate
+		r.copied().defs[0] = define(tableB)
+		r.defs[0].Name = nameOf(tableA)
+		equal(t, "records", r.tick(), records)
+		equal(t, "to backfill", r.remaining(), "a, deletes a")
+	}
 }
 
 func TestRenamedTableLeavesItsTopic(t *testing.T) {
 	r := newRig(t).copied()
 	r.defs[0].Name = nameOf(tableB)
 	r.tick()
-	equal(t, "cause", r.stored(tableA).Left, "it was renamed to public.b")
+	equal(t, "cause", r.stored(tableA).Flow.Departure.String(), "it was renamed to public.b")
 	equal(t, "to backfill", r.remaining(), "b")
 }
 
@@ -47,7 +52,7 @@ func TestTableWithAProblemIsLeftOutAndThenPruned(t *testing.T) {
 	equal(t, "records", r.commit(), "")
 	r.defs[0].Problem = nil
 	r.tick()
-	equal(t, "to backfill", r.remaining(), "a, repair a")
+	equal(t, "to backfill", r.remaining(), "a, deletes a")
 }
 
 func TestNamedTableWithAProblemHalts(t *testing.T) {
@@ -68,47 +73,54 @@ func (r *rig) rewrite() {
 	r.tick()
 }
 
-func TestResultOfAComparison(t *testing.T) {
-	const rewritten = "the table was rewritten by ALTER TABLE"
+func TestResultOfAComparisonThatMayOnlyReport(t *testing.T) {
 	for name, c := range map[string]struct {
-		found  Differences
+		found  health.Differences
 		err    error
-		report string
+		report health.Cause
 		again  bool
 	}{
 		"equal":     {},
-		"different": {found: Differences{Stale: 1}, report: rewritten},
-		"halt":      {err: fault.New(fault.SnapshotFailed, "permission denied"), report: rewritten},
-		"outage":    {err: errOutage, again: true},
+		"different": {found: health.Differences{Stale: 1}, report: health.Rewritten},
+		"halt":      {err: fault.New(fault.SnapshotFailed, "permission denied"), report: health.Rewritten, again: true},
 	} {
 		t.Run(name, func(t *testing.T) {
-			r := newRig(t).copied()
-			r.rewrite()
+			r := newRig(t)
+			r.options.Config.ReportSchemaChanges = true
+			r.copied().rewrite()
 			r.start() // the doubt is stored
-			equal(t, "table", r.Check().Plan.Def.Name, nameOf(tableA))
-			r.Checked(r.Check(), c.found, c.err)
-			r.commit()
-			equal(t, "report", r.stored(tableA).NeedsBackfill, c.report)
-			equal(t, "compared again", r.Check() != nil, c.again)
+			equal(t, "table", r.comparison().Subjects[0].Plan.Def.Name, nameOf(tableA))
+			if c.err != nil {
+				r.Compared(r.comparison(), nil, c.err)
+			} else {
+				r.compared(r.comparison(), c.found)
+			}
+			equal(t, "records", r.commit(), "")
+			equal(t, "report", r.report(tableA), c.report)
+			r.wait(time.Minute)
+			equal(t, "compared again", r.comparison() != nil, c.again)
 			equal(t, "error", r.Err(), nil)
 		})
 	}
 }
 
-func TestComparisonIsDroppedWhenItsResultWouldBeOld(t *testing.T) {
-	r := newRig(t).copied()
-	r.rewrite()
-	first := r.Check()
+func TestComparisonClearsNoDebtThatCameAfterItsStart(t *testing.T) {
+	r := newRig(t)
+	r.options.Config.ReportSchemaChanges = true
+	r.copied().rewrite()
+	first := r.comparison()
 	r.tick()
-	equal(t, "after a poll that finds nothing", r.Check(), first)
+	equal(t, "after a poll that finds nothing", r.comparison(), first)
 	r.rewrite()
-	r.Checked(first, Differences{}, nil)
-	equal(t, "another is running after more DDL", r.Check() != nil && r.Check() != first, true)
+	r.compared(first, health.Differences{})
+	r.commit()
+	equal(t, "owes", r.stored(tableA).Owes(health.Rewritten), true)
+	equal(t, "another is running after more DDL", r.comparison() != nil && r.comparison() != first, true)
 
 	r.request(offsets.Backfill, tableA)
 	r.commit()
-	equal(t, "after a request", r.Check(), nil)
-	equal(t, "to backfill", r.remaining(), "a, repair a")
+	equal(t, "after a request", r.comparison(), nil)
+	equal(t, "to backfill", r.remaining(), "a")
 }
 
 func TestJoinOnAServerThatCanMissIt(t *testing.T) {
@@ -119,7 +131,7 @@ func TestJoinOnAServerThatCanMissIt(t *testing.T) {
 	for range 5 {
 		r.tick()
 	}
-	equal(t, "needs polls", r.NeedsPolls(), true)
+	equal(t, "needs polls", r.roster.NeedsPolls(), true)
 	equal(t, "safe position while the writer is open", r.stored(tableB).History.SafeFrom, 0)
 
 	r.writing = map[uint32][]string{tableB: {"4/9"}} // a later writer does not count
@@ -131,7 +143,7 @@ func TestJoinOnAServerThatCanMissIt(t *testing.T) {
 	equal(t, "error", r.Err(), ErrReconnect)
 
 	equal(t, "to backfill", r.start().remaining(), "b, repair b")
-	equal(t, "needs polls", r.NeedsPolls(), false)
+	equal(t, "needs polls", r.roster.NeedsPolls(), false)
 }
 
 func TestJoinOnAFixedServerNeedsNothing(t *testing.T) {
@@ -140,7 +152,7 @@ func TestJoinOnAFixedServerNeedsNothing(t *testing.T) {
 	r.copied()
 	r.defs = append(r.defs, define(tableB))
 	r.tick()
-	equal(t, "needs polls", r.NeedsPolls(), false)
+	equal(t, "needs polls", r.roster.NeedsPolls(), false)
 	equal(t, "to backfill", r.remaining(), "b")
 }
 
@@ -148,8 +160,10 @@ func TestChangeOfKeyEndsARepairUnderTheOldOne(t *testing.T) {
 	r := newRig(t).copied()
 	r.request(offsets.Repair, tableA)
 	r.commit()
+	r.compared(r.comparison(), health.Differences{Stale: 1})
 	r.defs[0] = define(tableA)
 	r.defs[0].Keys[0][0].Name, r.defs[0].Keys[0][0].Type = "body", textOID
-	equal(t, "records", r.tick(), "t a")
-	equal(t, "the job's key", r.Job().Key[0].Name, "body")
+	equal(t, "records", r.tick(), "")
+	equal(t, "task", r.task(), nil)
+	equal(t, "the comparison's key", r.comparison().Subjects[0].Plan.Identity[0].Name, "body")
 }

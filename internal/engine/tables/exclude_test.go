@@ -140,8 +140,8 @@ func TestUpgradeFindsTheExcludedColumn(t *testing.T) {
 			s := newScene(t, "password")
 			s.stored.History = history.Table{}
 			change(s)
-			got := Upgrade(s.config, s.stored, &catalog.Catalog{Tables: []*catalog.Table{s.def}})
-			if want := []history.Hidden{{OID: usersOID, Number: 3, Name: "password"}}; !slices.Equal(got.History.Hidden, want) || got.Idle {
+			got := WithHistory(s.config, s.stored, &catalog.Catalog{Tables: []*catalog.Table{s.def}})
+			if want := []history.Hidden{{OID: usersOID, Number: 3, Name: "password"}}; !slices.Equal(got.History.Hidden, want) || got.Idle() {
 				t.Errorf("got %+v", got)
 			}
 		})
@@ -152,8 +152,8 @@ func TestUpgradeAloneNeedsNothing(t *testing.T) {
 	for _, excluded := range [][]string{nil, {"password"}} {
 		s := newScene(t, excluded...)
 		s.stored.History = history.Table{}
-		s.stored = Upgrade(s.config, s.stored, &catalog.Catalog{Tables: []*catalog.Table{s.def}})
-		if got := s.poll(); got.Need != Nothing {
+		s.stored = WithHistory(s.config, s.stored, &catalog.Catalog{Tables: []*catalog.Table{s.def}})
+		if got := s.poll(); got != "" {
 			t.Errorf("with %v excluded: %+v", excluded, got)
 		}
 	}

@@ -1,12 +1,15 @@
 package tables
 
 import (
+	"fmt"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/jackc/pgx/v5/pgtype"
 
 	"github.com/pgsource/pgsource/config"
+	"github.com/pgsource/pgsource/internal/engine/health"
 	"github.com/pgsource/pgsource/internal/kafka"
 	"github.com/pgsource/pgsource/internal/postgres/catalog"
 	"github.com/pgsource/pgsource/internal/postgres/sqltype"
@@ -30,11 +33,13 @@ type scene struct {
 	stored offsets.Table
 	facts  Facts
 	xid    uint32
+	// admitted is the last poll's event.
+	admitted health.Admitted
 }
 
 // newScene excludes these columns.
 func newScene(t *testing.T, excluded ...string) *scene {
-	s := &scene{t: t, xid: 100, stored: offsets.Table{Name: usersName, Idle: true}}
+	s := &scene{t: t, xid: 100, stored: offsets.Table{Name: usersName}}
 	s.config = &config.Connector{Topics: config.Topics{Prefix: "c"}}
 	s.exclude(excluded...)
 	s.facts = Facts{Topic: kafka.Topic{Name: "c.public.users", ID: "id", Partitions: 1}, Sees: func(uint32) bool { return true }}
@@ -70,18 +75,19 @@ func (s *scene) exclusions() Exclusions {
 	return x
 }
 
-// poll stores the table as it is now.
-func (s *scene) poll() Verdict {
-	s.t.Helper()
+// poll stores the table as it is now, and returns the findings as, for instance, "wrong new".
+func (s *scene) poll() string {
 	plan := s.plan()
-	next, verdict, err := Follow(s.stored, plan, s.facts)
-	if err != nil {
-		s.t.Fatal(err)
-	}
+	next, event := Follow(s.stored, plan, s.facts)
 	next.History.Kept, next.History.Hidden = true, s.exclusions().Admit(plan, s.stored.History.Hidden, false)
 	_, next.History.Block = s.config.Overrides[usersName]
+	next.Flow.Stage, s.admitted = health.Streaming, event
 	s.stored = next
-	return verdict
+	var found []string
+	for _, f := range event.Findings {
+		found = append(found, fmt.Sprint(f.Level, " ", f.Cause))
+	}
+	return strings.Join(found, ", ")
 }
 
 // add adds a text column.

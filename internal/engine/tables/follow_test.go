@@ -6,7 +6,7 @@ import (
 
 	"github.com/jackc/pgx/v5/pgtype"
 
-	"github.com/pgsource/pgsource/internal/fault"
+	"github.com/pgsource/pgsource/internal/engine/health"
 	"github.com/pgsource/pgsource/internal/postgres/catalog"
 	"github.com/pgsource/pgsource/internal/postgres/row"
 	"github.com/pgsource/pgsource/internal/postgres/sqltype"
@@ -16,65 +16,60 @@ import (
 func TestFollow(t *testing.T) {
 	for name, c := range map[string]struct {
 		change func(*scene)
-		want   Need
+		want   string
 	}{
-		"nothing":                {func(*scene) {}, Nothing},
-		"a change":               {(*scene).publish, Nothing},
-		"a new table":            {func(s *scene) { s.stored = offsets.Table{Idle: true} }, Copy},
-		"recreated":              {func(s *scene) { s.def.OID++ }, Void},
-		"another key":            {func(s *scene) { s.def.Keys[0][0].Name = "email" }, Void},
-		"a better key beside it": {func(s *scene) { s.def.Keys = []catalog.Key{{{Name: "email"}}, s.def.Keys[0]} }, Nothing},
-		"published again":        {func(s *scene) { s.def.Membership = "2" }, Prune},
-		"back after being idle":  {func(s *scene) { s.stored.Idle = true }, Prune},
-		"another topic":          {func(s *scene) { s.facts.Topic.Name = "other" }, Prune},
-		"another table's topic":  {func(s *scene) { s.facts.Topic.Name, s.facts.TopicTaken = "other", true }, Void},
-		"its topic was deleted":  {func(s *scene) { s.facts.Topic.ID = "other" }, Copy},
-		"a column is excluded":   {func(s *scene) { s.exclude("password") }, Prune},
-		"taken as found":         {func(s *scene) { s.drop("email"); s.stored.Catalog = offsets.Fingerprint{} }, Nothing},
-		"add a column":           {func(s *scene) { s.add("note"); s.publish() }, Nothing},
-		"add one with a default": {func(s *scene) { s.add("note").Preset = true }, Changed},
-		"drop a column":          {func(s *scene) { s.drop("email") }, Changed},
-		"rename a column":        {func(s *scene) { s.rename("email", "mail") }, Changed},
-		"text to varchar":        {func(s *scene) { s.retype("email", pgtype.VarcharOID) }, Nothing},
-		"text to json":           {func(s *scene) { s.retype("email", pgtype.JSONOID) }, Changed},
+		"nothing":                {func(*scene) {}, ""},
+		"a change":               {(*scene).publish, ""},
+		"a new table":            {func(s *scene) { s.stored = offsets.Table{} }, "wrong new"},
+		"recreated":              {func(s *scene) { s.def.OID++ }, "wrong recreated"},
+		"another key":            {func(s *scene) { s.def.Keys[0][0].Name = "email" }, "wrong key_changed"},
+		"a better key beside it": {func(s *scene) { s.def.Keys = []catalog.Key{{{Name: "email"}}, s.def.Keys[0]} }, ""},
+		"published again":        {func(s *scene) { s.def.Membership = "2" }, "wrong unpublished"},
+		"back after being idle":  {func(s *scene) { s.stored.Flow.Stage = health.Blocked }, "wrong gap"},
+		"another topic":          {func(s *scene) { s.facts.Topic.Name = "other" }, "wrong topic_changed"},
+		"another table's topic":  {func(s *scene) { s.facts.Topic.Name, s.facts.TopicTaken = "other", true }, "wrong topic_taken"},
+		"its topic was deleted":  {func(s *scene) { s.facts.Topic.ID = "other" }, "wrong topic_deleted"},
+		"a column is excluded":   {func(s *scene) { s.exclude("password") }, "wrong settings_changed"},
+		"taken as found":         {func(s *scene) { s.drop("email"); s.stored.Catalog = offsets.Fingerprint{} }, ""},
+		"add a column":           {func(s *scene) { s.add("note"); s.publish() }, ""},
+		"add one with a default": {func(s *scene) { s.add("note").Preset = true }, "wrong column_added"},
+		"drop a column":          {func(s *scene) { s.drop("email") }, "wrong column_changed"},
+		"rename a column":        {func(s *scene) { s.rename("email", "mail") }, "wrong column_changed"},
+		"text to varchar":        {func(s *scene) { s.retype("email", pgtype.VarcharOID) }, ""},
+		"text to json":           {func(s *scene) { s.retype("email", pgtype.JSONOID) }, "wrong column_changed"},
 		"widen an integer": {func(s *scene) {
 			s.retype("email", pgtype.Int4OID)
 			s.poll()
 			s.retype("email", pgtype.Int8OID)
 			s.newFile()
-		}, Doubtful},
-		"rewrite":                 {func(s *scene) { s.alter("email"); s.newFile() }, Changed},
-		"VACUUM FULL":             {(*scene).newFile, Nothing},
-		"that or SET UNLOGGED":    {func(s *scene) { s.def.Implicit = true; s.newFile() }, Unlikely},
-		"a streamed TRUNCATE":     {func(s *scene) { s.def.Implicit = true; s.newFile(); NoteTruncate(&s.stored, s.xid) }, Nothing},
-		"rename and back":         {func(s *scene) { s.rename("email", "mail"); s.rename("mail", "email") }, Nothing},
-		"rename, write and back":  {func(s *scene) { s.rename("email", "mail"); s.publish(); s.rename("mail", "email") }, Changed},
-		"add, write and drop":     {func(s *scene) { s.add("note"); s.publish(); s.drop("note") }, Changed},
-		"that and add it again":   {func(s *scene) { s.add("note"); s.publish(); s.drop("note"); s.add("note") }, Doubtful},
-		"add a label":             {func(s *scene) { s.mood().Labels, s.mood().Versions = []string{"sad", "glad"}, []uint32{1, 2} }, Nothing},
-		"rename a label":          {func(s *scene) { s.mood().Labels[0] = "blue" }, Changed},
-		"a written label is gone": {func(s *scene) { s.writeLabel("glad") }, Changed},
-		"create a partition":      {func(s *scene) { s.partition(); s.def.Leaves = append(s.def.Leaves, catalog.Leaf{OID: 3}) }, Nothing},
+		}, "suspect column_changed, suspect rewritten"},
+		"rewrite":                 {func(s *scene) { s.alter("email"); s.newFile() }, "wrong rewritten"},
+		"VACUUM FULL":             {(*scene).newFile, ""},
+		"that or SET UNLOGGED":    {func(s *scene) { s.def.Implicit = true; s.newFile() }, "suspect maybe_unlogged"},
+		"a streamed TRUNCATE":     {func(s *scene) { s.def.Implicit = true; s.newFile(); NoteTruncate(&s.stored, s.xid) }, ""},
+		"rename and back":         {func(s *scene) { s.rename("email", "mail"); s.rename("mail", "email") }, ""},
+		"rename, write and back":  {func(s *scene) { s.rename("email", "mail"); s.publish(); s.rename("mail", "email") }, "wrong column_changed"},
+		"add, write and drop":     {func(s *scene) { s.add("note"); s.publish(); s.drop("note") }, "wrong column_changed"},
+		"that and add it again":   {func(s *scene) { s.add("note"); s.publish(); s.drop("note"); s.add("note") }, "suspect column_changed"},
+		"add a label":             {func(s *scene) { s.mood().Labels, s.mood().Versions = []string{"sad", "glad"}, []uint32{1, 2} }, ""},
+		"rename a label":          {func(s *scene) { s.mood().Labels[0] = "blue" }, "wrong label_changed"},
+		"a written label is gone": {func(s *scene) { s.writeLabel("glad") }, "wrong label_changed"},
+		"create a partition":      {func(s *scene) { s.partition(); s.def.Leaves = append(s.def.Leaves, catalog.Leaf{OID: 3}) }, ""},
 		"attach a partition": {func(s *scene) {
 			s.partition()
 			s.def.Leaves = append(s.def.Leaves, catalog.Leaf{OID: 3, Attached: true})
-		}, Changed},
-		"detach a partition":    {func(s *scene) { s.partition(); s.def.Leaves = s.def.Leaves[:1] }, Changed},
-		"truncate a partition":  {func(s *scene) { s.partition(); s.newFile() }, Changed},
-		"a written one is gone": {func(s *scene) { s.partition(); NoteLeaf(&s.stored, 3, s.next(), 1) }, Changed},
-
-		"during a backfill, nothing":       {func(s *scene) { s.facts.Backfilling = true }, Nothing},
-		"during a backfill, add a column":  {func(s *scene) { s.facts.Backfilling = true; s.add("note") }, Copy},
-		"during a backfill, another order": {func(s *scene) { s.facts.Backfilling, s.def.Keys[0][0].Descending = true, true }, Copy},
-		"during a backfill, drop a column": {func(s *scene) { s.facts.Backfilling = true; s.drop("email") }, Prune},
+		}, "wrong partition_attached"},
+		"detach a partition":    {func(s *scene) { s.partition(); s.def.Leaves = s.def.Leaves[:1] }, "wrong partition_left"},
+		"truncate a partition":  {func(s *scene) { s.partition(); s.newFile() }, "wrong partition_changed"},
+		"a written one is gone": {func(s *scene) { s.partition(); NoteLeaf(&s.stored, 3, s.next(), 1) }, "wrong partition_left"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := newScene(t)
 			c.change(s)
-			if got := s.poll(); got.Need != c.want {
-				t.Errorf("got %+v, want need %d", got, c.want)
+			if got := s.poll(); got != c.want {
+				t.Errorf("got %q, want %q", got, c.want)
 			}
-			if got := s.poll(); got.Need != Nothing {
+			if got := s.poll(); got != "" {
 				t.Errorf("the next poll finds %+v", got)
 			}
 		})
@@ -90,19 +85,30 @@ func TestChangeIsJudgedByThePollThatSeesIt(t *testing.T) {
 	s.writeLabel("glad")
 	sees := s.facts.Sees
 	s.facts.Sees = func(uint32) bool { return false }
-	if got := s.poll(); got.Need != Nothing {
+	if got := s.poll(); got != "" {
 		t.Errorf("an older poll finds %+v", got)
 	}
-	if s.facts.Sees = sees; s.poll() != (Verdict{Changed, labelChanged}) {
+	if s.facts.Sees = sees; s.poll() != "wrong label_changed" {
 		t.Error("the next poll does not find it")
 	}
 }
 
-func TestAnotherCountOfPartitionsHalts(t *testing.T) {
-	s := newScene(t)
-	s.facts.Topic.Partitions++
-	if _, _, err := Follow(s.stored, s.plan(), s.facts); !fault.Is(err, fault.PartitionsChanged) {
-		t.Errorf("got %v", err)
+func TestWhatMakesACursorMeaningless(t *testing.T) {
+	for name, c := range map[string]struct {
+		change             func(*scene)
+		rekeyed, reordered bool
+	}{
+		"nothing":       {func(*scene) {}, false, false},
+		"add a column":  {func(s *scene) { s.add("note") }, false, false},
+		"drop a column": {func(s *scene) { s.drop("email") }, false, false},
+		"another order": {func(s *scene) { s.def.Keys[0][0].Descending = true }, false, true},
+		"another topic": {func(s *scene) { s.facts.Topic.Name = "other" }, true, false},
+	} {
+		s := newScene(t)
+		c.change(s)
+		if s.poll(); s.admitted.Rekeyed != c.rekeyed || s.admitted.Reordered != c.reordered {
+			t.Errorf("%s: got %+v", name, s.admitted)
+		}
 	}
 }
 

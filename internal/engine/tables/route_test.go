@@ -6,8 +6,11 @@ import (
 	"testing"
 
 	"github.com/pgsource/pgsource/config"
+	"github.com/pgsource/pgsource/internal/engine/health"
+	"github.com/pgsource/pgsource/internal/engine/job"
 	"github.com/pgsource/pgsource/internal/kafka"
 	"github.com/pgsource/pgsource/internal/postgres/catalog"
+	"github.com/pgsource/pgsource/offsets"
 )
 
 func TestKindOfTopic(t *testing.T) {
@@ -39,7 +42,7 @@ func TestKindOfTopic(t *testing.T) {
 			// Without the block, all is as it was.
 			s.poll()
 			s.exclude()
-			if verdict := s.poll(); !slices.Equal(s.stored.Key, []string{"id"}) || (verdict.Need >= Prune) == (name == "no key") {
+			if verdict := s.poll(); !slices.Equal(s.stored.Key, []string{"id"}) || (verdict != "") == (name == "no key") {
 				t.Errorf("afterwards the key is %v, and the verdict %+v", s.stored.Key, verdict)
 			}
 		})
@@ -47,17 +50,25 @@ func TestKindOfTopic(t *testing.T) {
 }
 
 func TestEventAndSharedTopicsGetNoResponseThatWouldHarmThem(t *testing.T) {
-	for need := Nothing; need <= Void; need++ {
-		s := newScene(t)
-		respond := func(block config.Table) Response {
-			s.config.Overrides[usersName] = block
-			return Respond(s.config, s.plan(), Verdict{need, "why"}, Situation{Recreated: true})
+	for _, cause := range []health.Cause{health.ColumnChanged, health.PartitionLeft, health.New, health.Gap, health.Recreated} {
+		respond := func(block config.Table) (announces, scans, compares bool) {
+			s := newScene(t)
+			s.config.Records.Truncate, s.config.Overrides[usersName] = config.TruncateEmit, block
+			policy := PolicyOf(s.config, s.plan().Route, &s.stored, offsets.DataTopic{})
+			_, effects := s.stored.On(health.Found{Cause: cause, Level: health.Wrong}, policy)
+			for _, e := range effects {
+				announces = announces || e.Action == health.Announce
+				scans, compares = scans || e.Work.Select == job.Scan, compares || e.Work.Select == job.Diff
+			}
+			return announces, scans, compares
 		}
-		if r := respond(config.Table{Operations: []config.Operation{config.OperationInsert}}); r != (Response{Copy: need >= Copy}) {
-			t.Errorf("need %d of an event topic: %+v", need, r)
+		announces, scans, compares := respond(config.Table{Operations: []config.Operation{config.OperationInsert}})
+		if announces || compares || scans != cause.Replaces() {
+			t.Errorf("%s of an event topic: announces %t, scans %t, compares %t", cause, announces, scans, compares)
 		}
-		if r := respond(config.Table{Topic: "all", Shared: true}); r.Truncate || r.Repair != (need >= Prune) {
-			t.Errorf("need %d of a shared topic: %+v", need, r)
+		announces, _, compares = respond(config.Table{Topic: "all", Shared: true})
+		if announces || compares == (cause == health.ColumnChanged || cause == health.New) {
+			t.Errorf("%s of a shared topic: announces %t, compares %t", cause, announces, compares)
 		}
 	}
 }

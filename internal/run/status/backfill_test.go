@@ -5,17 +5,19 @@ import (
 	"testing"
 
 	"github.com/pgsource/pgsource/config"
+	"github.com/pgsource/pgsource/internal/engine/health"
+	"github.com/pgsource/pgsource/internal/engine/job"
 	"github.com/pgsource/pgsource/internal/engine/keyrange"
 	"github.com/pgsource/pgsource/offsets"
 )
 
 func TestEachTableThatIsReadShowsItsProgress(t *testing.T) {
-	entries := []offsets.Entry{{TableName: name("a")}, {TableName: name("a"), Repair: true}, {TableName: name("b")}, {TableName: name("c"), Where: "x"}, {TableName: name("d")}}
-	whole, cut := []keyrange.Range{{}}, keyrange.Range{}.Cut([][]string{{"1"}, {"2"}})
+	chosen, cut := jobOf("c", job.Scan, job.Rows, job.Request), keyrange.Range{}.Cut([][]string{{"1"}, {"2"}})
+	chosen.Where = "x"
 	f := facts{
 		stored: &offsets.State{
-			Token:  offsets.NewToken(1, 1, entries).WithTasks([]offsets.Task{{Index: 0, Ranges: cut, Rows: 250}, {Index: 1, Ranges: whole}, {Index: 3, Ranges: whole, Rows: 7}}, 4),
-			Tables: map[config.TableName]offsets.Table{name("a"): {}, name("b"): {Copied: true, Rows: 5}, name("c"): {}, name("d"): {}},
+			Token:  tokenOf(at(scan("a"), 250, cut...), jobOf("a", job.Diff, job.Deletes, job.Request), at(chosen, 7), scan("d")),
+			Tables: tablesOf(map[string]health.State{"a": {Flow: streaming}, "b": copied(5), "c": {Flow: streaming}, "d": {Flow: streaming}}),
 		},
 		source: &source{estimates: map[config.TableName]int64{name("a"): 1000, name("c"): 1000}},
 	}

@@ -7,6 +7,9 @@ import (
 	"time"
 
 	"github.com/pgsource/pgsource/config"
+	"github.com/pgsource/pgsource/internal/engine/health"
+	"github.com/pgsource/pgsource/internal/engine/job"
+	"github.com/pgsource/pgsource/internal/engine/keyrange"
 	"github.com/pgsource/pgsource/internal/fault"
 	"github.com/pgsource/pgsource/internal/run/wait"
 	"github.com/pgsource/pgsource/offsets"
@@ -20,24 +23,58 @@ var (
 
 func name(table string) config.TableName { return config.TableName{Schema: "public", Table: table} }
 
+var streaming = health.Flow{Stage: health.Streaming}
+
+// copied is the state of a table that has had its backfill.
+func copied(rows int64, debts ...health.Debt) health.State {
+	return health.State{Flow: streaming, Copied: true, Rows: rows, Debts: debts}
+}
+
+func owes(cause health.Cause, send job.Send) health.Debt {
+	return health.Debt{Cause: cause, Level: health.Wrong, Owes: send}
+}
+
+func jobOf(table string, selects job.Select, send job.Send, origin job.Origin) job.Job {
+	return job.Job{Table: name(table), Work: job.Work{Select: selects, Send: send, Origin: origin}}
+}
+
+func scan(table string) job.Job { return jobOf(table, job.Scan, job.Rows, job.Backfill) }
+
+// at has a job begun.
+func at(j job.Job, rows int64, ranges ...keyrange.Range) job.Job {
+	j.Begun, j.Cursor = true, job.Cursor{Rows: rows, Ranges: ranges}
+	return j
+}
+
+func tokenOf(jobs ...job.Job) *job.Token {
+	for i := range jobs {
+		jobs[i].ID = job.ID(i + 1)
+	}
+	return job.NewToken(job.Head{}, jobs)
+}
+
+func tablesOf(states map[string]health.State) map[config.TableName]offsets.Table {
+	all := map[config.TableName]offsets.Table{}
+	for table, state := range states {
+		all[name(table)] = offsets.Table{Name: name(table), Key: []string{"id"}, State: state}
+	}
+	return all
+}
+
 // busy is a running connector, a quarter through its second table.
 func busy() facts {
 	stored := &offsets.State{
 		Position: &offsets.Position{LSN: 3 << 20, Last: offsets.Commit{Time: noon.Add(-2 * time.Second)}},
-		Token: offsets.NewToken(1, 1, []offsets.Entry{{TableName: name("orders")}, {TableName: name("log")}}).
-			Next().Advance([]string{"a row value"}, 250_000),
+		Token:    tokenOf(at(scan("orders"), 250_000, keyrange.Range{After: []string{"a row value"}}), scan("log")),
 		Activity: offsets.Activity{Table: name("orders"), Since: noon.Add(-10 * time.Second), Rows: 150_000},
-		Tables:   map[config.TableName]offsets.Table{},
-	}
-	for table, t := range map[string]offsets.Table{
-		"customers": {Copied: true, Rows: 1200},
-		"orders":    {},
-		"log":       {},
-		"left":      {Idle: true},
-		"prices":    {Copied: true, Rows: 7, NeedsBackfill: "it was rewritten"},
-		"scratch":   {Idle: true, Problem: fault.New(fault.ReplicaIdentityMissing, "public.scratch\x1b[2J").Fix("add a key")},
-	} {
-		stored.Tables[name(table)] = t
+		Tables: tablesOf(map[string]health.State{
+			"customers": copied(1200),
+			"orders":    {Flow: streaming},
+			"log":       {Flow: streaming},
+			"left":      {Flow: health.Flow{Stage: health.Gone}},
+			"prices":    copied(7, owes(health.Rewritten, job.Rows)),
+			"scratch":   {Flow: health.Flow{Stage: health.Blocked, Problem: fault.New(fault.ReplicaIdentityMissing, "public.scratch\x1b[2J").Fix("add a key")}},
+		}),
 	}
 	return facts{now: noon, stored: stored, source: &source{
 		clock: noon, flushed: 4 << 20, estimates: map[config.TableName]int64{name("orders"): 1_000_000}, safeBytes: new(int64(1 << 30)),
@@ -51,7 +88,8 @@ func TestText(t *testing.T) {
 	const want = `shop: running
   lag             1.0 MiB, at most 2s
   WAL retained    3.0 MiB; the slot is lost after 1.0 GiB more
-  needs backfill  public.prices: it was rewritten
+  needs backfill  public.prices: the table was rewritten by ALTER TABLE
+  fix             run ` + "`pgsource backfill --connector shop`" + ` on the table
   not delivered   replica_identity_missing: public.scratch\x1b[2J
   fix             add a key
 
@@ -74,7 +112,7 @@ func TestStates(t *testing.T) {
 		want   State
 	}{
 		"slot free":       {func(f *facts) { f.source.slot.Holder = 0 }, Stopped},
-		"nothing stored":  {func(f *facts) { f.stored, f.source.slot = &offsets.State{}, nil }, New},
+		"nothing stored":  {func(f *facts) { f.stored, f.source.slot = &offsets.State{Token: tokenOf()}, nil }, New},
 		"paused":          {func(f *facts) { f.stored.Control.Paused = true }, Paused},
 		"halted":          {func(f *facts) { f.stored.Halt, f.source.slot.Holder = halt, 0 }, Halted},
 		"started again":   {func(f *facts) { f.stored.Halt = halt }, Running},
@@ -139,17 +177,21 @@ func TestLagSeconds(t *testing.T) {
 
 func TestWaitsChecksAndUnusedTopics(t *testing.T) {
 	f := busy()
+	renamed := health.Flow{Stage: health.Gone, Departure: health.Departure{Why: health.Renamed, Other: name("b")}}
 	f.stored.Tables = map[config.TableName]offsets.Table{
-		name("a"):     {Idle: true, Topic: "shop.a", Left: "it was renamed to public.b"},
-		name("b"):     {Topic: "shop.b", Copied: true, NeedsBackfill: "it was rewritten", Check: "a column changed its type"},
-		name("old_b"): {Idle: true, Topic: "shop.b"},
+		name("a"):     {Topic: "shop.a", State: health.State{Flow: renamed}},
+		name("b"):     {Topic: "shop.b", State: copied(0, owes(health.ColumnChanged, job.Rows))},
+		name("old_b"): {Topic: "shop.b", State: health.State{Flow: renamed}},
 	}
+	f.stored.Token = tokenOf(jobOf("b", job.Diff, job.Rows, job.Migration))
+	reporting := *shop
+	reporting.ReportSchemaChanges = true
 	retry := wait.Wait{For: wait.Retry, Detail: "a retry", Since: noon.Add(-time.Minute), FirstError: "reset\x1b[2J", LastError: "refused"}
 	lock := wait.Wait{For: wait.Lock, Detail: "pid 7", Table: "public.b", Since: noon.Add(-9 * time.Second)}
 	f.notices = []wait.Notice{{Process: "p", At: noon.Add(-2 * time.Second), Waits: []wait.Wait{retry}}}
 	f.source.notices = []wait.Notice{{Process: "p", At: noon, Waits: []wait.Wait{retry, lock}}}
 	var got strings.Builder
-	build(shop, f, &history{}).Write(&got, false)
+	build(&reporting, f, &history{}).Write(&got, false)
 	const want = `shop: running
   waiting       1m0s for a retry
   first error   reset\x1b[2J
@@ -158,7 +200,7 @@ func TestWaitsChecksAndUnusedTopics(t *testing.T) {
   in process    p
   lag           1.0 MiB, at most 2s
   WAL retained  3.0 MiB; the slot is lost after 1.0 GiB more
-  checking      public.b: a column changed its type
+  checking      public.b: a column was dropped, renamed or retyped
   unused topic  shop.a, of public.a: it was renamed to public.b
 
   TABLE     BACKFILL  ROWS

@@ -7,44 +7,42 @@ import (
 	"time"
 
 	"github.com/pgsource/pgsource/config"
-	tablehistory "github.com/pgsource/pgsource/internal/engine/history"
+	"github.com/pgsource/pgsource/internal/engine/health"
+	"github.com/pgsource/pgsource/internal/engine/job"
 	"github.com/pgsource/pgsource/internal/fault"
 	"github.com/pgsource/pgsource/offsets"
 )
 
-var unattended = config.Connector{Name: "shop", Isolate: true, RepairSchemaChanges: true, Audit: &config.Audit{}}.WithDefaults()
+var unattended = config.Connector{Name: "shop", Isolate: true, Audit: config.Audit{Interval: 24 * time.Hour}}.WithDefaults()
 
 // troubled has a table in each state that the settings for running unattended add.
 func troubled() facts {
 	f := busy()
-	f.stored.Token = offsets.NewToken(1, 1, []offsets.Entry{
-		{TableName: name("locked"), Refill: true}, {TableName: name("swapped"), Repair: true, DeletesOnly: true},
-	}).Next()
+	f.stored.Token = tokenOf(
+		at(jobOf("locked", job.Keys, job.Rows, job.Upkeep), 0), jobOf("swapped", job.Diff, job.Deletes, job.Upkeep),
+		jobOf("altered", job.Scan, job.Rows, job.Migration),
+	)
 	f.stored.Activity = offsets.Activity{Table: name("locked"), Since: noon}
-	f.stored.Tables = map[config.TableName]offsets.Table{}
-	audit := func(result tablehistory.AuditResult, age time.Duration) tablehistory.Audit {
-		return tablehistory.Audit{Result: result, At: noon.Add(-age)}
+	audited := func(s health.State, result health.AuditResult, age time.Duration) health.State {
+		s.Audit.Result, s.Audit.At = result, noon.Add(-age)
+		return s
 	}
-	for table, h := range map[string]tablehistory.Table{
-		"altered": {Audit: audit("", time.Minute)},
-		"aside":   {Retry: tablehistory.Retry{Failures: 4, At: noon.Add(40 * time.Second)}, Audit: audit(tablehistory.Equal, 99*time.Hour)},
-		"denied":  {Audit: tablehistory.Audit{Result: tablehistory.Failed, At: noon.Add(-time.Minute), Failure: "no Read"}},
-		"fixed":   {LeftOut: tablehistory.LeftOut{Total: 9}, Retry: tablehistory.Retry{Failures: 1, At: noon}, Audit: audit(tablehistory.Repaired, 47*time.Hour)},
-		"large":   {LeftOut: tablehistory.LeftOut{Total: 7, Open: 2, Reason: fault.RecordTooLarge}, Audit: audit(tablehistory.Equal, 49*time.Hour)},
-		"locked":  {Unfilled: [][]string{{"a row value"}, {"a row value too"}}},
-		"swapped": {},
-	} {
-		t := offsets.Table{Copied: true, Rows: 5, History: h}
-		switch table {
-		case "altered":
-			t.Check = "it was rewritten"
-		case "aside":
-			t.Idle, t.Problem = true, fault.New(fault.SchemaRejected, "subject s").Fix("relax it")
-		case "swapped":
-			t.NeedsBackfill = "it was recreated"
-		}
-		f.stored.Tables[name(table)] = t
+	aside, denied, fixed := copied(5), copied(5), copied(5)
+	aside.Flow = health.Flow{
+		Stage: health.Blocked, Problem: fault.New(fault.SchemaRejected, "subject s").Fix("relax it"), Failures: 4, RetryAt: noon.Add(40 * time.Second),
 	}
+	denied.Audit.Failure, fixed.LeftOut.Total, fixed.Flow.Failures = "no Read", 9, 1
+	large := copied(5, health.Debt{Cause: health.RowLeftOut, Owes: job.Both, Count: 2})
+	large.LeftOut = health.LeftOut{Total: 7, Reason: fault.RecordTooLarge}
+	f.stored.Tables = tablesOf(map[string]health.State{
+		"altered": audited(copied(5, owes(health.Rewritten, job.Rows)), "", time.Minute),
+		"aside":   audited(aside, health.Equal, 99*time.Hour),
+		"denied":  audited(denied, health.Failed, time.Minute),
+		"fixed":   audited(fixed, health.Repaired, 47*time.Hour),
+		"large":   audited(large, health.Equal, 49*time.Hour),
+		"locked":  copied(5, health.Debt{Cause: health.Locked, Owes: job.Rows, Keys: [][]string{{"a row value"}, {"a row value too"}}}),
+		"swapped": copied(5, owes(health.Recreated, job.Both)),
+	})
 	return f
 }
 
@@ -55,7 +53,7 @@ func TestTextOfTrouble(t *testing.T) {
   lag             1.0 MiB, at most 2s
   WAL retained    3.0 MiB; the slot is lost after 1.0 GiB more
   audits          1 failed, 1 repaired, 1 equal, 1 not yet audited
-  awaits repair   public.altered: it was rewritten
+  awaits repair   public.altered: the table was rewritten by ALTER TABLE
   set aside       public.aside: schema_rejected: subject s
   fix             relax it
   next try        in 40s, after 4 failures
@@ -65,6 +63,7 @@ func TestTextOfTrouble(t *testing.T) {
   audit overdue   public.large has not been audited for 49h0m
   to read again   2 rows of public.locked: large values could not be read while the table was locked
   needs backfill  public.swapped: it was recreated
+  fix             run ` + "`pgsource backfill --connector shop`" + ` on the table, which then also deletes the keys that it no longer has
 
   TABLE           BACKFILL   ROWS  AUDIT
   public.locked   repairing  0     -                    rows that lack their large values
@@ -92,7 +91,7 @@ func jsonOf(t *testing.T, c *config.Connector) string {
 func TestJSONOfTrouble(t *testing.T) {
 	got := jsonOf(t, unattended)
 	for _, want := range []string{
-		`"checking":"it was rewritten","awaits_repair":true`,
+		`"checking":"the table was rewritten by ALTER TABLE","awaits_repair":true`,
 		`"retry":{"failures":4,"at":"2030-01-01T12:00:40Z","seconds":40}`,
 		`"left_out":{"total":7,"open":2,"reason":"record_too_large","notices":"shop.errors"}`,
 		`"audit":{"result":"equal","at":"2029-12-30T11:00:00Z","age_seconds":176400,"overdue":true}`,
@@ -108,7 +107,7 @@ func TestJSONOfTrouble(t *testing.T) {
 }
 
 func TestASettingThatIsTakenOutPromisesNothing(t *testing.T) {
-	got := jsonOf(t, shop)
+	got := jsonOf(t, &config.Connector{Name: "shop", ReportSchemaChanges: true, Audit: config.Audit{Disabled: true}})
 	for _, field := range []string{`"audit"`, `"retry"`, `"awaits_repair"`} {
 		if strings.Contains(got, field) {
 			t.Errorf("%s is in %s", field, got)
