@@ -155,6 +155,13 @@ func (e *Env) Drain() *Process {
 	return e.Run(0, "run", "--drain")
 }
 
+// DrainLeavesOut runs pgsource run --drain, and expects it to get to the end with a table or
+// a row left out. Each text must be in the log.
+func (e *Env) DrainLeavesOut(texts ...string) *Process {
+	e.T.Helper()
+	return e.DrainHalts(append(texts, "drained, but not all is delivered")...)
+}
+
 // DrainHalts runs pgsource run --drain and expects it to halt; see Process.Halts.
 func (e *Env) DrainHalts(texts ...string) *Process {
 	e.T.Helper()

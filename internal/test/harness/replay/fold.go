@@ -52,6 +52,7 @@ func (f *Fold) Apply(r Record) {
 	switch {
 	case r.Key != nil:
 		f.applyKeyed(r)
+	case r.Op == "t" && r.Partition != 0:
 	case r.Op == "t": // the table has no key now, whatever it had
 		f.consumer, f.keys, f.keyless = Consumer{}, nil, keylessState{}
 	default:
@@ -65,7 +66,7 @@ func (f *Fold) applyKeyed(r Record) {
 		f.keys, f.rows = map[string]*keyState{}, map[placedKey]string{}
 	}
 	f.rows[placedKey{r.Partition, string(r.Key)}] = cmp.Or(string(r.After), "null")
-	if r.Op == "t" {
+	if r.Op == "t" && r.Partition == 0 {
 		f.keyless = keylessState{} // from before the table had a key
 	}
 	if string(r.Key) == "{}" { // that of truncate records, which has no history

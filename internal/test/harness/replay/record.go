@@ -54,3 +54,17 @@ func (r Record) Header(key string) string {
 func (r Record) String() string {
 	return fmt.Sprintf("%s[%d]@%d %.100s %.500s", r.Topic, r.Partition, r.Offset, r.Key, r.Value)
 }
+
+// DecodeFlat decodes a record in the flat envelope, as JSON without schemas.
+func DecodeFlat(raw *kgo.Record) (Record, error) {
+	r := Record{Record: raw}
+	if raw.Value == nil && raw.Key != nil {
+		return r, nil
+	}
+	r.Op, r.Before, r.After = r.Header("pgsource.op"), []byte(r.Header("pgsource.before")), raw.Value
+	position := r.Header("pgsource.commit_lsn") + " " + r.Header("pgsource.seq")
+	if _, err := fmt.Sscan(position, &r.Source.CommitLSN, &r.Source.Seq); err != nil {
+		return r, fmt.Errorf("decode the position of %v: %w", r, err)
+	}
+	return r, nil
+}
