@@ -12,8 +12,11 @@ func TestRecordsAreCountedOnceKafkaHasThem(t *testing.T) {
 	t.Parallel()
 	e := listening(harness.New(t))
 	e.Exec(harness.OneItem + `; CREATE TABLE other (id int PRIMARY KEY); CREATE TABLE events (id int PRIMARY KEY, body text)`)
-	e.Config.Connector = harness.SmallTopics + fmt.Sprintf(`on_error = "isolate"
-		topics { partitions = 1 }
+	e.Config.Connector = fmt.Sprintf(`on_error = "isolate"
+		topics {
+			partitions = 1
+			config     = { "max.message.bytes" = 1048588 }
+		}
 		outbox "public.events" {
 			topic   = "%s.events"
 			payload = "body"
