@@ -63,8 +63,8 @@ func (s *Store) TopicProblem(t kafka.Topic) *fault.Halt {
 }
 
 // Ensure creates the offsets topic if it is missing, and halts for its TopicProblem.
-func (s *Store) Ensure(ctx context.Context, client *kgo.Client, connectors ...*config.Connector) (kafka.Topic, error) {
-	topics, err := kafka.EnsureTopics(ctx, client, []kafka.TopicSpec{TopicSpec(s.kafka, connectors...)})
+func (s *Store) Ensure(ctx context.Context, client *kgo.Client, c *config.Connector) (kafka.Topic, error) {
+	topics, err := kafka.EnsureTopics(ctx, client, []kafka.TopicSpec{TopicSpec(s.kafka, c)})
 	if err != nil {
 		return kafka.Topic{}, fmt.Errorf("create offsets topic: %w", err)
 	}
