@@ -116,7 +116,7 @@ func (p *pump) adjustPace(attempt kafka.Attempt) int {
 // outage here is outwaited. If records may have been lost, the next epoch finds out.
 func (p *pump) follow(ctx context.Context, from map[int32]int64) error {
 	for reported := ""; ; wait.Sleep(ctx, time.Second) {
-		err := p.store.Follow(ctx, from, func(r offsets.Request) error { return send(ctx, p.requests, r) })
+		err := p.store.Follow(ctx, from, func(r offsets.Request) error { return send(ctx, p.arrivals, r) })
 		if fault.As(err) != nil || kafka.Replaced(err) || ctx.Err() != nil {
 			return err
 		}

@@ -22,9 +22,10 @@ type pump struct {
 	received chan received
 	polls    chan *ask.Poll
 	answers  chan answer
-	requests chan offsets.Request
-	batches  chan output.Batch
-	acks     chan ack
+	// A request goes from arrivals, through relay, to requests.
+	arrivals, requests chan offsets.Request
+	batches            chan output.Batch
+	acks               chan ack
 
 	source  *source.Source
 	durable durablePosition
@@ -41,14 +42,15 @@ type answer struct {
 func newPump(e *epoch) *pump {
 	return &pump{
 		epoch: e, received: make(chan received, 1), polls: make(chan *ask.Poll), answers: make(chan answer),
-		requests: make(chan offsets.Request), batches: make(chan output.Batch, 1), acks: make(chan ack, 1),
+		arrivals: make(chan offsets.Request), requests: make(chan offsets.Request),
+		batches: make(chan output.Batch, 1), acks: make(chan ack, 1),
 	}
 }
 
 // start runs a sequencer from the stored state, with batches of up to batchLimit bytes.
 func (p *pump) start(ctx context.Context, src *source.Source, state *offsets.State, batchLimit int) error {
 	p.source, src.Log = src, p.log
-	first, err := src.Begin(ctx, state.Tables)
+	first, err := src.Begin(ctx, state.Tables, state.Requests)
 	if err != nil {
 		return err
 	}
@@ -66,6 +68,7 @@ func (p *pump) start(ctx context.Context, src *source.Source, state *offsets.Sta
 	p.help(helping, func() error {
 		return src.Watch(helping, func(poll *ask.Poll) { _ = send(helping, p.polls, poll) })
 	})
+	p.help(helping, func() error { return p.relay(helping) })
 	seq := sequencer.New(sequencer.Options{
 		Reconnected: p.memory.ran, Refused: p.memory.refused,
 		Config: p.config, Store: p.store, State: state, StreamFrom: p.server.Slot.Confirmed, Poll: first,
@@ -73,6 +76,22 @@ func (p *pump) start(ctx context.Context, src *source.Source, state *offsets.Sta
 	})
 	p.memory.ran, p.memory.refused = true, nil
 	return p.run(helping, jobs, seq)
+}
+
+// relay shows each request to the source, and then passes it on.
+func (p *pump) relay(ctx context.Context) error {
+	deliver := func(poll *ask.Poll) { _ = send(ctx, p.polls, poll) }
+	for {
+		select {
+		case request := <-p.arrivals:
+			if err := p.source.Reveal(ctx, request, deliver); err != nil {
+				return err
+			}
+			_ = send(ctx, p.requests, request) // it stays stored until it is served
+		case <-ctx.Done():
+			return nil
+		}
+	}
 }
 
 // help runs work on a goroutine of its own. Its failure stops the sequencer.

@@ -90,6 +90,13 @@ func recoveryRows(c *config.Connector, plan recovery.Plan, noBackfill bool) (row
 	if len(plan.Outboxes) > 0 {
 		rows = append(rows, []string{"may have missed events", abridged(plan.Outboxes)})
 	}
+	for _, sent := range plan.Sends {
+		columns := fmt.Sprintf("%s: %q", sent.Table, sent.Columns)
+		if sent.Masked != nil {
+			columns += fmt.Sprintf(", and masked %q", sent.Masked)
+		}
+		rows = append(rows, []string{"check the columns to send", columns})
+	}
 	return rows
 }
 

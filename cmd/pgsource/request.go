@@ -12,6 +12,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/pgsource/pgsource/config"
+	"github.com/pgsource/pgsource/internal/engine/tables"
 	"github.com/pgsource/pgsource/internal/kafka"
 	"github.com/pgsource/pgsource/offsets"
 )
@@ -55,17 +56,23 @@ func (a *app) explainWait() *time.Timer {
 // tables returns the delivered tables that the arguments name or match.
 func (t *target) tables(args []string) ([]config.TableName, error) {
 	found := map[config.TableName]bool{}
+	lifted := tables.NewPast(t.connector, t.state.Tables).Lifted() // these wait for a backfill
 	for _, arg := range args {
 		pattern, err := config.ParsePattern(arg)
 		if err != nil {
 			return nil, usagef("table %q: %w", arg, err)
 		}
-		if problem := t.state.Tables[pattern.Name].Flow.Problem; problem != nil {
+		if problem := t.state.Tables[pattern.Name].Flow.Problem; problem != nil && !lifted[pattern.Name] {
 			return nil, problem
 		}
 		matched := false
 		for name, table := range t.state.Tables {
 			if !table.Idle() && pattern.Match(name) {
+				found[name], matched = true, true
+			}
+		}
+		for name := range lifted {
+			if pattern.Match(name) {
 				found[name], matched = true, true
 			}
 		}

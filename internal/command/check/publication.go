@@ -56,7 +56,7 @@ func (c *checker) checkPublication(ctx context.Context, conn *pgx.Conn, s server
 	inScript := problem != nil && !p.Complete && c.scriptCompleting(ctx, conn, p, problem)
 	c.note(problem, Finding{InScript: inScript})
 	if p.Complete && !p.Truncates && c.connector.Records.Truncate != config.TruncateSkip {
-		c.warn(publishEverything(name), "publication %q leaves out TRUNCATE, so the rows of a truncated table would stay in its topic", name)
+		c.warn(publishEverything(name), "publication %q leaves out TRUNCATE, so pgsource notices one only later, by a read of the catalog", name)
 	}
 	if c.script.unmanageable == "" {
 		c.checkOwnership(ctx, conn, s, p)

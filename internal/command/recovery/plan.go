@@ -33,9 +33,19 @@ type Plan struct {
 	Adopt    []string `json:"adopt"`
 	// Outboxes has those that may have missed events. They are reported, and not backfilled.
 	Outboxes []string `json:"outboxes,omitempty"`
+	// Sends has the columns that will be sent of each table that hides any. It is set if stored
+	// records are lost or damaged, since a hidden column that was renamed is then not recognised.
+	Sends []Sent `json:"sends,omitempty"`
 
 	// next is what to store. Its Position is nil with NewSlot.
 	next offsets.State
+}
+
+// Sent is the columns of a table that records will have: as they are, and masked.
+type Sent struct {
+	Table   string   `json:"table"`
+	Columns []string `json:"columns"`
+	Masked  []string `json:"masked,omitempty"`
 }
 
 // facts is what the servers say.
@@ -64,6 +74,9 @@ func decide(c *config.Connector, f facts, adopt bool) Plan {
 	}
 	if gap == nil && damage == nil {
 		return p
+	}
+	if damage != nil {
+		p.Sends = f.sends(c)
 	}
 	for _, j := range f.state.Token.All() {
 		if j.FormerTag != "" { // no backfill makes up for this
@@ -116,6 +129,26 @@ func (p *Plan) outbox(t offsets.Table, policy health.Policy, missed bool) offset
 		t.Catalog = offsets.Fingerprint{}
 	}
 	return t
+}
+
+func (f facts) sends(c *config.Connector) (all []Sent) {
+	for _, def := range f.catalog.Tables {
+		selection := tables.Select(c, def.Name)
+		if def.OID == 0 || selection.All() {
+			continue
+		}
+		sent := Sent{Table: def.Name.String(), Columns: []string{}}
+		for _, column := range def.Columns {
+			switch {
+			case !selection.Hides(column.Name):
+				sent.Columns = append(sent.Columns, column.Name)
+			case !selection.Omits(column.Name):
+				sent.Masked = append(sent.Masked, column.Name)
+			}
+		}
+		all = append(all, sent)
+	}
+	return all
 }
 
 func (p *Plan) note(cause *fault.Halt) {

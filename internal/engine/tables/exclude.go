@@ -123,17 +123,27 @@ func Hold(p *Plan, hidden []history.Hidden) []history.Hidden {
 	for _, rows := range p.Def.Unsent {
 		hidden = append(hidden, history.Hidden{OID: rows.OID, Rows: history.Rows(rows.Why), Table: rows.Table})
 	}
+	var inRoot []history.Hidden
 	for i, a := range p.Def.Attributes {
 		if !a.Dropped && p.Columns.Hides(a.Name) {
-			hidden = append(hidden, p.Columns.hidden(p.Def.OID, int16(i+1), a.Name))
+			inRoot = append(inRoot, p.Columns.hidden(p.Def.OID, int16(i+1), a.Name))
 		}
 	}
+	hidden = append(hidden, inRoot...)
 	if p.Columns.Allowed != nil && p.Def.OID != 0 {
 		hidden = append(hidden, history.Hidden{OID: p.Def.OID})
 	}
 	for _, leaf := range p.Def.Leaves {
-		for name, number := range leaf.Excluded {
-			hidden = append(hidden, p.Columns.hidden(leaf.OID, number, name))
+		for _, h := range inRoot { // in their order, so that there is little to sort
+			if number, has := leaf.Excluded[h.Name]; has {
+				h.OID, h.Number = leaf.OID, number
+				hidden = append(hidden, h)
+			}
+		}
+		for _, name := range p.Def.KeptOut {
+			if leaf.OID != p.Def.OID {
+				hidden = append(hidden, history.Hidden{OID: leaf.OID, Name: name})
+			}
 		}
 		if p.Columns.Allowed != nil {
 			hidden = append(hidden, history.Hidden{OID: leaf.OID})

@@ -25,6 +25,10 @@ type Past struct {
 	partitions map[uint32]bool
 	// withheld has the relations whose rows a `where` or exclude_tables keeps out.
 	withheld map[uint32]catalog.Unsent
+	// lifted has, by table, the columns that the file has ceased to hide. revealed has the tables
+	// whose backfill an operator has asked for, and waiting those that were found to need that.
+	lifted            map[config.TableName]liftedColumns
+	revealed, waiting map[config.TableName]bool
 	// keyInUse says that records have been hashed with the file's mask_key.
 	keyInUse bool
 }
@@ -41,6 +45,7 @@ func NewPast(c *config.Connector, stored map[config.TableName]offsets.Table) *Pa
 		file: c, blank: true,
 		sent: map[config.TableName]sentTable{}, sentOIDs: map[uint32]bool{},
 		partitions: map[uint32]bool{}, withheld: map[uint32]catalog.Unsent{},
+		lifted: map[config.TableName]liftedColumns{}, revealed: map[config.TableName]bool{}, waiting: map[config.TableName]bool{},
 	}
 	for name, t := range stored {
 		for _, h := range t.History.Hidden {
@@ -50,6 +55,9 @@ func NewPast(c *config.Connector, stored map[config.TableName]offsets.Table) *Pa
 			case history.Excluded, history.Filtered:
 				p.withheld[h.OID] = catalog.Unsent{OID: h.OID, Why: string(h.Rows), Table: h.Table}
 			}
+		}
+		if lifted := newLiftedColumns(Select(c, name), t); lifted.columns != nil {
+			p.lifted[name] = lifted
 		}
 		if t.Topic == "" {
 			continue
@@ -80,6 +88,9 @@ func unsent(oid uint32, why history.Rows, table config.TableName) catalog.Unsent
 func (p *Past) Apply(found *catalog.Catalog) {
 	p.forgetDropped(found)
 	p.PassOver(found)
+	for _, def := range found.Tables {
+		p.keepHidden(def)
+	}
 	suspects := newSuspects(p, found)
 	for _, def := range found.Tables {
 		if def.OID == 0 {
@@ -199,7 +210,7 @@ func (p *Past) learn(def *catalog.Table) {
 	}
 	p.sent[def.Name] = sentTable{def.OID, columns}
 	p.sentOIDs[def.OID] = true
-	filtered := p.file.Table(def.Name).Where != ""
+	filtered := p.file.Table(def.Name).Where != "" || def.KeptFilter
 	for _, oid := range relations(def) {
 		if oid != def.OID {
 			p.partitions[oid] = true

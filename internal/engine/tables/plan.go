@@ -31,7 +31,9 @@ type Plan struct {
 
 // NewPlan returns the plan for a table, given what is stored under its name.
 func NewPlan(c *config.Connector, def *catalog.Table, stored offsets.Table) *Plan {
-	p := &Plan{Def: def, Columns: Select(c, def.Name), Route: RouteOf(c, def.Name), Settings: Settings(c, def.Name)}
+	p := &Plan{Def: def, Columns: Select(c, def.Name), Route: RouteOf(c, def.Name)}
+	p.Columns.Excluded = slices.Concat(p.Columns.Excluded, def.KeptOut)
+	p.Settings = settings(c, def.Name, p.Columns, def.KeptFilter)
 	p.Identity = p.identity(def, stored)
 	if p.MessageKey = p.Key; p.Key == nil {
 		p.MessageKey = p.Identity.Names()

@@ -67,8 +67,15 @@ func (s Selection) covers(h history.Hidden, name string) bool {
 
 // Settings is Plan.Settings for a table that need not exist.
 func Settings(c *config.Connector, name config.TableName) string {
-	s := Select(c, name)
+	return settings(c, name, Select(c, name), false)
+}
+
+// settings takes the selection that is in force, and whether a filter is that the file lacks.
+func settings(c *config.Connector, name config.TableName, s Selection, keptFilter bool) string {
 	var more []string
+	if keptFilter {
+		more = append(more, "where=kept")
+	}
 	for _, column := range slices.Compact(slices.Sorted(slices.Values(s.Allowed))) {
 		more = append(more, fmt.Sprintf("column=%x", column))
 	}

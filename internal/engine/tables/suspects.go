@@ -212,7 +212,7 @@ func hiddenNames(c *config.Connector, defs []*catalog.Table) map[string]config.T
 	for _, def := range defs {
 		selection := Select(c, def.Name)
 		for _, column := range def.Columns {
-			if selection.Hides(column.Name) {
+			if selection.Hides(column.Name) || slices.Contains(def.KeptOut, column.Name) {
 				hidden[column.Name] = cmp.Or(hidden[column.Name], def.Name)
 			}
 		}

@@ -20,7 +20,7 @@ func (p *policy) table(r *relation, types map[uint32]*sqltype.Type) *Table {
 		t.Membership = "" // an ancestor that is published is about to leave
 	}
 	if t.misfiltered = p.managed && p.misfiltered(r); t.misfiltered {
-		t.Membership, t.columnList = "", r.columnList()
+		t.filteredAs, t.Membership, t.columnList = t.Membership, "", r.columnList()
 	}
 	if r.hasFilter && r.schemaMember == 0 && !p.publication.AllTables {
 		t.Filter = r.filter

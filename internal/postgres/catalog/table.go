@@ -61,6 +61,10 @@ type Table struct {
 	// Derived and Unsent are set by package tables. Unsent is stored with the table.
 	Derived []Derived
 	Unsent  []Unsent
+	// KeptOut, which package tables sets, are columns that stay omitted although the file has
+	// ceased to hide them. KeptFilter says the same of its `where`.
+	KeptOut    []string
+	KeptFilter bool
 	// FixedLeaves, which package tables sets, says that a read must not take in a partition
 	// that is not among Leaves: it could bring another table's excluded column.
 	FixedLeaves bool
@@ -93,6 +97,8 @@ type Table struct {
 	// misfiltered says that our publication has it with another filter than the file's, and
 	// filterRefused that its Problem is the server's refusal of the file's.
 	misfiltered, filterRefused bool
+	// filteredAs is the Membership that it has with its present filter, if it is misfiltered.
+	filteredAs string
 	// columnList is that of the publication, which a new filter must keep.
 	columnList []string
 	// stays says that its Problem, if any, may be a mistake in the file and harms no write.
@@ -106,6 +112,15 @@ func (t *Table) Withhold(problem *fault.Halt) {
 	if problem != nil && t.Problem == nil {
 		t.Problem, t.stays = problem, t.Harm == nil
 	}
+}
+
+// KeepFilter leaves the table in our publication with the filter of a `where` that the file no
+// longer has. It reports false if there is no such filter, or if it does harm.
+func (t *Table) KeepFilter() bool {
+	if t.misfiltered && t.Harm == nil {
+		t.Membership, t.misfiltered, t.KeptFilter = t.filteredAs, false, true
+	}
+	return t.KeptFilter
 }
 
 // Derived is a column whose values come from a hidden one.

@@ -35,9 +35,12 @@ const (
 
 var readingCatalog = wait.Wait{For: wait.Postgres, Detail: "a read of PostgreSQL's catalog"}
 
-// Begin makes the first poll, given the stored tables.
-func (s *Source) Begin(ctx context.Context, stored map[config.TableName]offsets.Table) (first *ask.Poll, err error) {
+// Begin makes the first poll, given the stored tables and requests.
+func (s *Source) Begin(ctx context.Context, stored map[config.TableName]offsets.Table, requests []offsets.Request) (first *ask.Poll, err error) {
 	s.polls.past = tables.NewPast(s.config, stored)
+	for _, request := range requests {
+		s.polls.past.Reveal(request)
+	}
 	for _, t := range stored {
 		for leaf := range t.Catalog.Files {
 			s.polls.hadRows[leaf] = true
@@ -45,6 +48,21 @@ func (s *Source) Begin(ctx context.Context, stored map[config.TableName]offsets.
 	}
 	err = s.poll(ctx, 0, func(poll *ask.Poll) { first = poll })
 	return first, err
+}
+
+// Reveal must see each later request before the sequencer does. If it lets hidden data be sent,
+// a poll is delivered first, so that the backfill has that data.
+func (s *Source) Reveal(ctx context.Context, request offsets.Request, deliver func(*ask.Poll)) error {
+	if request.Action != offsets.Backfill { // a pause must not wait for a poll
+		return nil
+	}
+	s.polls.Lock()
+	changes := s.polls.past.Reveal(request)
+	s.polls.Unlock()
+	if !changes {
+		return nil
+	}
+	return s.poll(ctx, 0, deliver)
 }
 
 // SetEager says whether to poll as often while the server is idle as while it is busy.

@@ -73,7 +73,8 @@ func TestWhereFiltersBothPathsAndNeverBreaksAWrite(t *testing.T) {
 	}
 
 	e.Config.Connector = ""
-	e.Rebackfills++
+	e.Run(0, "backfill", "public.orders")
+	e.Rebackfills += 2
 	e.Drain()
 	e.Converged("orders")
 }

@@ -331,6 +331,7 @@ func TestHazardExclusionIsLiftedOnPurpose(t *testing.T) {
 			before.write(e)
 			after := secretColumns{"no_block": "", "shorter_list": "note", "parts": ""}
 			e.Config.Connector = after.blocks()
+			e.Run(0, "backfill", "public.*")
 			e.Drain()
 
 			// What was lifted does not follow the table either.
