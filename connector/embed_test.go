@@ -28,8 +28,8 @@ func TestSettingsBuiltByHand(t *testing.T) {
 	e.Must(c.Drain(ctx))
 	e.Exec(`TRUNCATE items; INSERT INTO items VALUES (3)`)
 	e.Must(c.Drain(ctx))
-	if ops := e.Ops("items"); !strings.HasPrefix(ops, "rrt") {
-		t.Errorf("the topic has %q, want a backfill and a truncate record", ops)
+	if ops := e.Ops("items"); ops != "rrcd-d-" {
+		t.Errorf("the topic has %q, want a backfill and deletes for the truncated rows", ops)
 	}
 	e.Converged("items")
 

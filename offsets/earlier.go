@@ -182,7 +182,15 @@ func (e *earlierFormats) queuePlan(s *State) bool {
 		progress[cursor.Done] = job.Cursor{Ranges: []keyrange.Range{{After: cursor.Bound}}, Rows: cursor.Rows}
 	}
 	for _, task := range cursor.Tasks {
+		if _, twice := progress[task.Index]; twice {
+			return false
+		}
 		progress[task.Index] = task.Cursor
+	}
+	for index := range progress {
+		if index < cursor.Done || index >= len(plan.Entries) {
+			return false
+		}
 	}
 	tables := map[config.TableName]earlierTable{}
 	for _, t := range e.tables {

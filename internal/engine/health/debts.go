@@ -42,10 +42,10 @@ func (s *step) found(f Finding, keyless bool) {
 		return
 	}
 	switch {
-	case !sends && d.Owes&job.Rows != 0, p.Kind == Events && f.Cause == Joined:
+	case !sends && (d.Owes&job.Rows != 0 || !p.Keyed), p.Kind == Events && f.Cause == Joined:
 		d.Held = true
 		s.incur(d)
-		if deletes && d.Owes&job.Deletes != 0 {
+		if deletes && d.Owes&job.Deletes != 0 && p.Keyed {
 			s.queueDiff(f.Cause, job.Deletes)
 		}
 	case !p.MayRepair(r.origin): // the comparison clears the debt if nothing differs

@@ -127,10 +127,10 @@ func (e Requested) apply(s *step) {
 	}
 	diff := job.Work{Select: job.Diff, Send: job.Both, Origin: job.Request, Bulk: true}
 	if e.Differences && s.policy.Keyed {
-		// The operator does not wait for the connector's own pace.
-		s.dropJobs(func(j *job.Job) bool { return !j.Origin.Asked() && j.FormerTag == "" })
-		s.release()
 		if s.policy.Kind == Mirror {
+			// The operator does not wait for the connector's own pace.
+			s.dropJobs(func(j *job.Job) bool { return !j.Origin.Asked() && j.FormerTag == "" })
+			s.release()
 			s.queue(diff, 0)
 		}
 		return
@@ -281,6 +281,10 @@ func (e Finished) apply(s *step) {
 // finish ends a job that has done its work.
 func (s *step) finish(j *job.Job) {
 	s.do(Finish, j)
+	// A repair leaves the topic as whole as the backfill would have, whose place it may have taken.
+	if j.Select == job.Diff && j.Origin == job.Request && j.Send == job.Both && s.policy.Backfills && !s.policy.Scanning() {
+		s.Copied = true
+	}
 	if len(s.policy.Jobs) == 0 {
 		s.Flow.Failures = 0
 	}

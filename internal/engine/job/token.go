@@ -67,10 +67,14 @@ func (t *Token) Of(table config.TableName) []*Job { return t.byTable[table] }
 // Has reports whether a job is still in the queue.
 func (t *Token) Has(j *Job) bool { return slices.Contains(t.byTable[j.Table], j) }
 
-// Add queues work. If the table has the same work waiting, that job does it for both.
+// Add queues work. If the table has the same work waiting, one job does it for both.
 func (t *Token) Add(table config.TableName, w Work, now, notBefore time.Time) {
 	t.head.Incomplete = t.head.Incomplete || w.Origin != Audit
 	at := slices.IndexFunc(t.byTable[table], func(j *Job) bool { return j.Work == w && !j.Begun })
+	if at >= 0 && w.Origin == Request { // it may have rested while a later job began, so it goes last
+		t.Finish(t.byTable[table][at])
+		at = -1
+	}
 	if at < 0 {
 		t.head.Last++
 		j := &Job{ID: t.head.Last, Table: table, Work: w, Queued: now, NotBefore: notBefore}
@@ -78,15 +82,11 @@ func (t *Token) Add(table config.TableName, w Work, now, notBefore time.Time) {
 		t.insert(j)
 		return
 	}
-	switch j := t.byTable[table][at]; {
-	case w.Origin == Request:
-		j.Failure, j.Failures = nil, 0
+	j := t.byTable[table][at]
+	if j.Failure == nil && notBefore.After(now) && notBefore.Sub(j.Queued) <= maxPostponement {
 		t.Defer(j, notBefore)
-	case j.Failure == nil && notBefore.After(now) && notBefore.Sub(j.Queued) <= maxPostponement:
-		t.Defer(j, notBefore)
-	default:
-		t.touch(j)
 	}
+	t.touch(j)
 }
 
 // Next yields the jobs that may run now and that can is true of, in the order of their
