@@ -178,7 +178,7 @@ func TestDeployChart(t *testing.T) {
 		"set config to":            with("--set", "config="),
 		"set image.repository":     with("--set", "image.repository="),
 		"replicaCount":             with("--set", "replicaCount=3"),
-		"cluster and http blocks ": with("--set-file", "config=../../../examples/workers.hcl"),
+		"cluster and http blocks ": with("--set-file", "config=../../../../examples/workers.hcl"),
 	} {
 		if _, err := helm(e, append([]string{"template"}, flags...)...); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %q", err, want)
