@@ -97,7 +97,7 @@ func TestPresentCodeTakesOverTheUnfinishedWorkOfTheSecondRelease(t *testing.T) {
 			e.AwaitBackfill("outbox", "done")
 			events.Stop()
 			present.Stop()
-			e.Drain()
+			e.DrainHalts("public.people") // which is still held back
 
 			// Converged refuses a second backfill row for a key, and any repeated change.
 			e.Converged("half", "steady")
