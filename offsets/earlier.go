@@ -258,7 +258,7 @@ func (old earlierTable) convert() Table {
 	t.State = health.State{Copied: old.Copied, Rows: old.Rows, LeftOut: h.LeftOut.LeftOut, Audit: h.Audit, Declined: h.Declined}
 	t.Flow, t.Debts = old.flow(), old.debts()
 	if t.Flow.Stage == health.Gone {
-		t.History.Route.Value = "" // its rows were left in the shared topic, and so they stay
+		t.History.Route.Value, t.History.Route.LetGo = "", t.History.Route.Value != "" // its rows were left in the shared topic, and so they stay
 	}
 	return t
 }

@@ -133,6 +133,10 @@ const (
 	Prune Action = "prune"
 	// Repair sends what differs between the tables and their topics.
 	Repair Action = "repair"
+	// Purge is Prune, and also sends again the deletes that the topic has. Purged says that
+	// the older records have then been removed.
+	Purge  Action = "purge"
+	Purged Action = "purged"
 	// Cancel stops the backfill of the tables, or of all if none is named.
 	Cancel         Action = "cancel"
 	Pause          Action = "pause"

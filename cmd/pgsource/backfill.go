@@ -2,12 +2,14 @@ package main
 
 import (
 	"context"
+	"fmt"
 	"slices"
 
 	"github.com/spf13/cobra"
 
 	"github.com/pgsource/pgsource/config"
 	"github.com/pgsource/pgsource/internal/command/report"
+	"github.com/pgsource/pgsource/internal/command/verify"
 	"github.com/pgsource/pgsource/internal/engine/health"
 	"github.com/pgsource/pgsource/internal/engine/job"
 	"github.com/pgsource/pgsource/internal/engine/tables"
@@ -16,7 +18,7 @@ import (
 )
 
 func backfillCommand(a *app) *cobra.Command {
-	var cancel, prune bool
+	var cancel, prune, purge bool
 	var texts []string
 	cmd := &cobra.Command{
 		Use:   "backfill TABLE...",
@@ -27,6 +29,9 @@ With --prune, keys that are in the topic but not in the table are deleted afterw
 That also happens without it if status says that the table needs a backfill, for a cause
 that removed rows, such as a dropped partition. The command then says so.
 
+With --purge, the topic's older records are removed as well, such as those that show a
+column which is now hidden. The connector must be running, and the command waits for it.
+
 With --where, only the rows that meet every condition are copied. A condition is
 a column, one of = != < <= > >= and a value. It is not SQL.
 
@@ -34,6 +39,7 @@ The command stores a request in Kafka, and the connector carries it out once. If
 connector is not running, the request waits until it starts.`,
 		Example: `  pgsource backfill public.orders
   pgsource backfill 'sales.*' --prune
+  pgsource backfill public.users --purge
   pgsource backfill public.orders --where 'day >= 2026-01-11' --where 'day < 2026-01-18'
   pgsource backfill --cancel public.orders
   pgsource backfill --cancel`,
@@ -63,6 +69,9 @@ connector is not running, the request waits until it starts.`,
 			if tables, err = t.withoutOutboxes(tables); err != nil {
 				return err
 			}
+			if purge {
+				return a.purge(ctx, t, tables)
+			}
 			request := offsets.Request{Action: offsets.Backfill, Tables: tables}
 			if prune {
 				request.Action = offsets.Prune
@@ -83,9 +92,34 @@ connector is not running, the request waits until it starts.`,
 	}
 	cmd.Flags().BoolVar(&cancel, "cancel", false, "stop the backfill of the named tables, or of all tables; for an outbox, also clear the report of missing events")
 	cmd.Flags().BoolVar(&prune, "prune", false, "afterwards, send a delete for each key that is no longer in the table")
+	cmd.Flags().BoolVar(&purge, "purge", false, "send every row and delete again, and then remove the topic's older records")
 	cmd.Flags().StringArrayVar(&texts, "where", nil, "copy only the rows that meet this `condition`; may be repeated")
-	cmd.MarkFlagsMutuallyExclusive("cancel", "prune", "where")
+	cmd.MarkFlagsMutuallyExclusive("cancel", "prune", "purge", "where")
 	return cmd
+}
+
+type purgeReport struct {
+	Connector string   `json:"connector"`
+	Purged    []string `json:"purged"`
+}
+
+func (a *app) purge(ctx context.Context, t *target, tables []config.TableName) error {
+	v, err := verify.Open(ctx, t.kafka, t.connector, a.log)
+	if err != nil {
+		return err
+	}
+	defer v.Close()
+	stop := a.showProgress(v.Progress())
+	topics, err := v.Purge(ctx, tables)
+	stop()
+	if err != nil {
+		return err
+	}
+	if a.json {
+		return a.printJSON(purgeReport{t.connector.Name, topics})
+	}
+	_, err = fmt.Fprintf(a.stdout, "%s: removed the older records of %s\n", t.connector.Name, report.Count(len(topics), "topic"))
+	return err
 }
 
 // pruned counts the tables whose topics get deletes for a request.

@@ -64,6 +64,7 @@ func (c *comparison) run(ctx context.Context, subjects []schedule.Subject) (err 
 			return err
 		}
 	}
+	c.read = c.topic.group
 	if c.depth == schedule.Listing {
 		return c.list(ctx)
 	}

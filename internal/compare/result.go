@@ -22,6 +22,8 @@ type Result struct {
 
 	found pile
 	keys  *group
+	// read is the group that has read the topic.
+	read *group
 }
 
 // Close frees the list of differences.
@@ -42,7 +44,7 @@ func (r *Result) add(e diff.Entry) error {
 func (r *Result) Findings() (findings []schedule.Finding) {
 	for i, s := range r.keys.subjects {
 		suspects := func(send job.Send) iter.Seq2[snapshot.Suspect, error] { return s.suspects(&r.found, send) }
-		findings = append(findings, schedule.Finding{Differences: r.Tables[i].Differences, Suspects: suspects})
+		findings = append(findings, schedule.Finding{Differences: r.Tables[i].Differences, Oldest: r.read.subjects[i].oldest, Suspects: suspects})
 	}
 	return findings
 }

@@ -6,6 +6,7 @@ import (
 	"iter"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/pgsource/pgsource/internal/compare/diff"
 	"github.com/pgsource/pgsource/internal/engine/job"
@@ -29,6 +30,8 @@ type subject struct {
 	// keyForm is the schema that every key starts with, and keyAt where its columns are.
 	keyForm []byte
 	keyAt   []int
+	// oldest is the time of the oldest record with a value that it has read.
+	oldest time.Time
 }
 
 func newSubject(ctx context.Context, format *record.Format, wanted schedule.Subject, hasher *diff.Hasher) (s *subject, err error) {

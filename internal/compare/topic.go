@@ -66,6 +66,9 @@ func (t *topicRead) take(ctx context.Context, r *kgo.Record, into *pile) error {
 	unreadable := errors.Is(err, record.ErrUnreadable)
 	e := &t.entry
 	e.Subject, e.Count, e.Digest = s.index, 1, e.Digest[:0]
+	if r.Value != nil && s.Plan != nil && (s.oldest.IsZero() || r.Timestamp.Before(s.oldest)) {
+		s.oldest = r.Timestamp
+	}
 	switch {
 	case err != nil && !unreadable:
 		return err
@@ -76,6 +79,7 @@ func (t *topicRead) take(ctx context.Context, r *kgo.Record, into *pile) error {
 		return t.takeKeyless(s, reading, unreadable, into)
 	case r.Key == nil: // it says nothing of any key
 		return nil
+	case s.Deleted:
 	case reading.Op == record.Delete && !unreadable:
 		e.Count = 0
 	case s.hasher == nil:

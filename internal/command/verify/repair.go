@@ -29,7 +29,7 @@ func (v *Verifier) Repair(ctx context.Context, results []Result) error {
 	if len(names) == 0 {
 		return nil
 	}
-	failure := v.request(ctx, names)
+	failure := v.request(ctx, offsets.Repair, names)
 	if failure != nil && !errors.Is(failure, compare.ErrBehind) {
 		return failure
 	}
@@ -78,12 +78,12 @@ func (r *Result) noteCleared(stored offsets.Table, summary health.Summary) {
 	}
 }
 
-// request asks for the repair of tables, and waits for its end.
-func (v *Verifier) request(ctx context.Context, names []config.TableName) error {
-	if _, err := v.watch.store.Send(ctx, offsets.Request{Action: offsets.Repair, Tables: names}); err != nil {
+// request asks for work on tables, and waits for its end.
+func (v *Verifier) request(ctx context.Context, action offsets.Action, names []config.TableName) error {
+	if _, err := v.watch.store.Send(ctx, offsets.Request{Action: action, Tables: names}); err != nil {
 		return err
 	}
-	v.Progress().Begin(report.Count(len(names), "table"), "waiting for the repair", 0)
+	v.Progress().Begin(report.Count(len(names), "table"), "waiting for the "+string(action), 0)
 	return v.watch.await(ctx, func(state *offsets.State) (bool, error) {
 		if !slices.ContainsFunc(names, func(name config.TableName) bool { return v.working(state, name) }) {
 			return true, nil

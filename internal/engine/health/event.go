@@ -29,6 +29,8 @@ type Admitted struct {
 	Moved bool
 	// FormerTag is the one that it had in its shared topic, if that has changed.
 	FormerTag string
+	// Hid has the columns that its records have shown so far, and no longer will.
+	Hid []string
 	// MaxBytes is the topic's max.message.bytes.
 	MaxBytes int
 }
@@ -57,16 +59,24 @@ type Left Departure
 type Lost struct{}
 
 // Vacated says that the table's rows under a tag are to be deleted from its shared topic.
-type Vacated struct{ Tag string }
+// Again is job.Work.Again.
+type Vacated struct {
+	Tag   string
+	Again bool
+}
+
+// Purged says that the topic's older records have been removed.
+type Purged struct{}
 
 // Claimed says that a table has taken over the rows under a tag.
 type Claimed struct{ Tag string }
 
 // Requested is an operator's order for a backfill, or with Differences for a repair. With
-// Prune the backfill also deletes. Where has conditions for its rows.
+// Prune the backfill also deletes, and with Purge it sends the earlier deletes again too.
+// Where has conditions for its rows.
 type Requested struct {
-	Prune, Differences bool
-	Where              string
+	Prune, Purge, Differences bool
+	Where                     string
 }
 
 // Declined says that a request for chosen rows cannot be carried out.
@@ -86,6 +96,8 @@ type Compared struct {
 	Job   *job.Job
 	Found Differences
 	Took  time.Duration
+	// Oldest is the time of the table's oldest record that has a row, or zero if that is not known.
+	Oldest time.Time
 }
 
 // Starved says that a Diff has been interrupted too often to be tried again as it is.

@@ -44,9 +44,15 @@ func (e Admitted) apply(s *step) {
 		s.forgetKeys()
 	}
 	if e.FormerTag != "" {
-		Vacated{e.FormerTag}.apply(s)
+		Vacated{Tag: e.FormerTag}.apply(s)
+	}
+	if e.Hid != nil {
+		s.Exposed = Exposed{slices.Compact(slices.Sorted(slices.Values(slices.Concat(s.Exposed.Columns, e.Hid)))), s.policy.Now}
 	}
 	for _, f := range e.Findings {
+		if f.Cause == TopicChanged || f.Cause == TopicDeleted {
+			s.Exposed = Exposed{}
+		}
 		s.found(f, e.Keyless)
 	}
 	if s.policy.KeepsRemoved || s.policy.Kind == Events {
@@ -105,7 +111,7 @@ func (s *step) stop(flow Flow) {
 
 func (e Vacated) apply(s *step) {
 	if !s.policy.KeepsRemoved {
-		s.queue(job.Work{Select: job.Diff, Send: job.Deletes, Origin: job.Upkeep, FormerTag: e.Tag, Bulk: true}, 0)
+		s.queue(job.Work{Select: job.Diff, Send: job.Deletes, Origin: job.Upkeep, FormerTag: e.Tag, Bulk: true, Again: e.Again}, 0)
 	}
 }
 
@@ -136,17 +142,22 @@ func (e Requested) apply(s *step) {
 		return
 	}
 	// A backfill also settles the deletes whose cause is known.
-	prune := e.Prune || slices.ContainsFunc(s.Debts, func(d Debt) bool {
+	prune := e.Prune || e.Purge || slices.ContainsFunc(s.Debts, func(d Debt) bool {
 		return d.Owes&job.Deletes != 0 && d.Cause != Adopted && d.Cause != RowLeftOut
 	}) && !s.Owes(ManyGhosts)
 	s.dropJobs(func(j *job.Job) bool { return j.Send == job.Rows || prune && !j.Origin.Asked() && j.FormerTag == "" })
 	s.queue(scan, s.headStart())
+	if e.Purge { // so that a cancel cannot pass for the end
+		s.incur(Debt{Cause: Unfinished, Level: Wrong, Owes: job.Rows})
+	}
 	if prune && s.comparable() {
 		s.release()
-		diff.Send = job.Deletes
+		diff.Send, diff.Again = job.Deletes, e.Purge
 		s.queue(diff, 0)
 	}
 }
+
+func (Purged) apply(s *step) { s.Exposed = Exposed{} }
 
 func (e Declined) apply(s *step) { s.Declined = e.Why }
 
@@ -195,6 +206,9 @@ const maxGhosts = 1000
 
 func (e Compared) apply(s *step) {
 	j, found, covers := e.Job, e.Found, s.policy.Covers(e.Job)
+	if e.Oldest.After(s.Exposed.Before) { // compaction has removed them
+		s.Exposed = Exposed{}
+	}
 	if covers&job.Rows == 0 {
 		found.Missing, found.Stale = 0, 0
 	}

@@ -25,6 +25,7 @@ type State struct {
 
 	LeftOut LeftOut `json:"left_out,omitzero"`
 	Audit   Audit   `json:"audit,omitzero"`
+	Exposed Exposed `json:"exposed,omitzero"`
 	// Declined says why the last backfill of chosen rows was given up.
 	Declined string `json:"declined,omitempty"`
 }
@@ -90,6 +91,12 @@ type Debt struct {
 	// Held says that it waits for an operator. Meanwhile audits send nothing, and the
 	// connector deletes in bulk only if every row has gone.
 	Held bool `json:"held,omitempty"`
+}
+
+// Exposed has columns that are hidden now, and that the records from before a time may show.
+type Exposed struct {
+	Columns []string  `json:"columns"`
+	Before  time.Time `json:"before"`
 }
 
 // LeftOut is about the changes and backfill rows that could not be delivered.

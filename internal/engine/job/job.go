@@ -71,6 +71,8 @@ type Work struct {
 	FormerTag string `json:"former_tag,omitempty"`
 	// Bulk says that a Diff may delete any number of keys, since their cause is known.
 	Bulk bool `json:"bulk,omitempty"`
+	// Again has a Diff also delete the keys that the topic has a delete for already.
+	Again bool `json:"again,omitempty"`
 }
 
 // WholeScan reports whether the work sends every row of the table.

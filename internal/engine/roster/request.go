@@ -15,7 +15,15 @@ func (r *Roster) Serve(request offsets.Request) {
 		r.cancel(request.Tables)
 		return
 	}
-	event := health.Requested{Prune: request.Action == offsets.Prune, Differences: request.Action == offsets.Repair, Where: request.Where}
+	var event health.Event = health.Requested{
+		Prune: request.Action == offsets.Prune, Purge: request.Action == offsets.Purge, Differences: request.Action == offsets.Repair, Where: request.Where,
+	}
+	if request.Action == offsets.Purged {
+		event = health.Purged{}
+	}
+	if request.Action == offsets.Purge && len(request.Tables) > 0 {
+		r.vacateAgain(r.Named(request.Tables[0]).stored.Topic)
+	}
 	refusal := r.refuseConditions(request)
 	for _, name := range request.Tables {
 		switch t := r.byName[name]; {

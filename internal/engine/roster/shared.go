@@ -43,6 +43,17 @@ func (r *Roster) vacate(poll *ask.Poll) {
 	}
 }
 
+// vacateAgain has the deletes of a shared topic's former tables sent once more, for a purge.
+func (r *Roster) vacateAgain(topic string) {
+	for _, t := range r.inOrder() {
+		route, tag := t.stored.History.Route, t.route.Tag
+		vacated := t.stored.Flow.Stage == health.Gone && route.Value == "" && !route.LetGo && !route.Events
+		if vacated && t.stored.Topic == topic && tag.Field != "" && tag.Field == route.Field && !r.tagged(topic, tag.Value) {
+			r.apply(t, health.Vacated{Tag: tag.Value, Again: true})
+		}
+	}
+}
+
 // tagged reports whether a table owns the rows of a topic that have a value in their tag.
 func (r *Roster) tagged(topic, value string) bool {
 	for _, t := range r.byName {

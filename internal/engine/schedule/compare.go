@@ -43,8 +43,9 @@ type Subject struct {
 	Partitions int32
 	// KeepsRemoved says that ghosts are no difference.
 	KeepsRemoved bool
-	// FirstBucket is where a Listing begins.
+	// FirstBucket is where a Listing begins. With Deleted it also has the keys that are deleted.
 	FirstBucket int
+	Deleted     bool
 }
 
 // Comparison is one read of a topic, for the Diffs of one or more of its tables.
@@ -63,6 +64,8 @@ type Comparison struct {
 // Finding is what a comparison has found of one subject.
 type Finding struct {
 	health.Differences
+	// Oldest is health.Compared.Oldest.
+	Oldest time.Time
 	// Suspects yields, always in the same order, the keys that need some kinds of record.
 	Suspects func(job.Send) iter.Seq2[snapshot.Suspect, error]
 }
@@ -95,7 +98,7 @@ func interruptions(j *job.Job) int {
 func (s *Scheduler) depthOf(j *job.Job) Depth {
 	t := s.roster.Named(j.Table)
 	switch {
-	case j.FormerTag != "":
+	case j.FormerTag != "", j.Again:
 		return Listing
 	case j.Send != job.Deletes || !t.Keyed():
 		return Rows
@@ -125,7 +128,7 @@ func (s *Scheduler) compare(first *job.Job) {
 		k := s.run(j)
 		k.comparison = c
 		s.beginTurn(k)
-		subject := Subject{Layout: s.layoutOf(j), Partitions: t.Stored().Partitions, FirstBucket: cursor.Bucket}
+		subject := Subject{Layout: s.layoutOf(j), Partitions: t.Stored().Partitions, FirstBucket: cursor.Bucket, Deleted: j.Again}
 		if j.FormerTag == "" {
 			subject.Plan, subject.KeepsRemoved = t.Plan(), s.roster.Policy(t).Covers(j)&job.Deletes == 0
 		}
@@ -236,7 +239,8 @@ func (s *Scheduler) Compared(c *Comparison, findings []Finding, failure error) e
 			s.logFinding(k.job, c.Depth, found)
 			k.found, k.turnBegan = &findings[i], time.Time{}
 			s.advance(k, 0)
-			k.sends = s.roster.Apply(k.table, health.Compared{Job: k.job, Found: found, Took: s.out.Now().Sub(c.began)}).Proceed
+			event := health.Compared{Job: k.job, Found: found, Took: s.out.Now().Sub(c.began), Oldest: findings[i].Oldest}
+			k.sends = s.roster.Apply(k.table, event).Proceed
 		}
 	}
 	return nil
@@ -246,6 +250,8 @@ func (s *Scheduler) logFinding(j *job.Job, depth Depth, found health.Differences
 	switch {
 	case j.FormerTag != "":
 		s.log.Info("deleting the table's former rows from the shared topic", "table", j.Table, "rows", found.Ghosts)
+	case j.Again:
+		s.log.Info("looking up each key of the topic, to send its deletes again", "table", j.Table)
 	case depth == Listing:
 		s.log.Info("the comparison keeps being interrupted, so each key of the topic is looked up instead", "table", j.Table)
 	case found == health.Differences{} && depth == Rows:

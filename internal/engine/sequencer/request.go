@@ -20,7 +20,7 @@ func (s *Sequencer) serveRequests() {
 
 func (s *Sequencer) serve(r offsets.Request) {
 	switch r.Action {
-	case offsets.Backfill, offsets.BackfillWhere, offsets.Prune, offsets.Repair, offsets.Cancel:
+	case offsets.Backfill, offsets.BackfillWhere, offsets.Prune, offsets.Repair, offsets.Purge, offsets.Purged, offsets.Cancel:
 		s.roster.Serve(r)
 		return
 	case offsets.Pause, offsets.Resume:

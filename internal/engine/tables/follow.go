@@ -66,6 +66,9 @@ func Follow(old offsets.Table, p *Plan, f Facts) (offsets.Table, health.Admitted
 		Reordered: old.Catalog.Order != next.Catalog.Order,
 		MaxBytes:  f.Topic.MaxBytes,
 	}
+	if old.Topic == next.Topic && old.Settings != next.Settings {
+		event.Hid = p.newlyHidden(old)
+	}
 	if p.Outbox {
 		event.Findings = outboxFindings(old, next, p, f)
 		return next, event
@@ -128,6 +131,17 @@ func replaced(old, next offsets.Table, f Facts) health.Cause {
 		return health.Gap
 	}
 	return ""
+}
+
+// newlyHidden returns the columns that a table's records have shown, and that the plan hides.
+func (p *Plan) newlyHidden(old offsets.Table) (names []string) {
+	for _, c := range p.Def.Columns {
+		wasHidden := slices.ContainsFunc(old.History.Hidden, func(h history.Hidden) bool { return h.OID == p.Def.OID && h.Number == c.Number })
+		if p.Columns.Hides(c.Name) && !wasHidden && slices.Contains(old.Catalog.Columns, columnHash(c.Number, c.Name, c.Type.OID)) {
+			names = append(names, c.Name)
+		}
+	}
+	return names
 }
 
 // keyVersion is history.Table.KeyVersion.

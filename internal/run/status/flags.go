@@ -2,6 +2,7 @@ package status
 
 import (
 	"fmt"
+	"strings"
 
 	"github.com/pgsource/pgsource/internal/command/report"
 	"github.com/pgsource/pgsource/internal/engine/tables"
@@ -23,6 +24,7 @@ const (
 	checking         = "checking"
 	awaitsRepair     = "awaits repair"
 	toReread         = "to read again"
+	oldValues        = "old values"
 	expires          = "rows expire"
 	unusedPartitions = "unused partitions"
 	topicLeft        = "unused topic"
@@ -31,7 +33,7 @@ const (
 // labels are in the order of a short report, the gravest first.
 var labels = []string{
 	notDelivered, setAside, jobFailed, warning, rowsLeftOut, eventsMissing, needsBackfill, whereFailed, auditFailed,
-	auditOverdue, checking, awaitsRepair, toReread, expires, unusedPartitions, topicLeft,
+	auditOverdue, checking, awaitsRepair, toReread, oldValues, expires, unusedPartitions, topicLeft,
 }
 
 // flag is one thing that a table or topic needs attention for.
@@ -85,6 +87,11 @@ func (t Table) flags(connector string) (all []flag) {
 	}
 	for _, w := range t.Warnings {
 		all = append(all, flag{label: warning, name: t.Name, line: w.Detail, why: string(w.Reason), detail: w.Detail, fix: w.Remedy})
+	}
+	if t.OlderRecordsShow != nil {
+		f := plain(oldValues, "older records still have "+strings.Join(t.OlderRecordsShow, ", ")+", until they are purged or compacted")
+		f.fix = fmt.Sprintf("to remove them now, run `pgsource backfill --connector %s --purge` on the table", connector)
+		all = append(all, f)
 	}
 	if t.TopicExpires {
 		f := plain(expires, "its topic drops old records, so it may lack rows, and is not audited")

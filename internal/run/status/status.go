@@ -114,6 +114,8 @@ type Table struct {
 	Retry *Retry `json:"retry,omitempty"`
 	// Warnings are problems that do not keep it from being delivered.
 	Warnings []*fault.Halt `json:"warnings,omitempty"`
+	// OlderRecordsShow has columns that were hidden after some records were sent.
+	OlderRecordsShow []string `json:"older_records_show,omitempty"`
 	// UnusedPartitions counts those that were added to its topic, and get no records.
 	UnusedPartitions int32 `json:"unused_partitions,omitempty"`
 	// TopicExpires says that its topic has a key for each row, but drops old records.

@@ -58,6 +58,7 @@ func (t *Table) noteTrouble(c *config.Connector, stored offsets.Table, summary h
 	if t.Unfinished() {
 		t.Partial = partialRepair(f.stored.Token.Of(stored.Name))
 	}
+	t.OlderRecordsShow = stored.Exposed.Columns
 	t.RowsToReread = len(stored.KeysOf(health.Locked))
 	topic := f.stored.Topics[stored.Topic]
 	t.UnusedPartitions, t.TopicExpires = topic.Unused, topic.Expires && len(stored.Key) > 0 && !stored.History.Route.Events
