@@ -64,8 +64,8 @@ func (s *step) found(f Finding, keyless bool) {
 // foundInOutbox queues the one backfill, or reports lost events. No backfill can bring those
 // back, since it could not tell which rows have been sent.
 func (s *step) foundInOutbox(f Finding) {
-	switch {
-	case f.Cause == New:
+	switch f.Cause {
+	case New:
 		for _, j := range s.policy.Jobs { // from when it was no outbox
 			s.do(Finish, j)
 		}
@@ -74,9 +74,9 @@ func (s *step) foundInOutbox(f Finding) {
 			s.incur(Debt{Cause: New, Level: Wrong, Owes: job.Rows})
 			s.queue(job.Work{Select: job.Scan, Send: job.Rows, Origin: job.Backfill}, s.headStart())
 		}
-	case f.Cause == OldRowsMissed:
+	case OldRowsMissed:
 		s.dropJobs(func(*job.Job) bool { return true })
-	case f.Cause == EventsMissed, f.Cause == Joined:
+	case EventsMissed, Joined:
 		s.dropJobs(func(*job.Job) bool { return true })
 		s.Flow.Failures = 0
 		s.incur(Debt{Cause: EventsMissed, Level: Wrong, Held: true})

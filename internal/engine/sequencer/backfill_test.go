@@ -138,6 +138,7 @@ func TestRequestsChangeThePlan(t *testing.T) {
 	r.commit()
 	equal(t, "to backfill", r.remaining(), "b, deletes b")
 	equal(t, "report", r.report(tableA), health.Cancelled)
+	equal(t, "the other's", r.report(tableB), "")
 	r.request(offsets.PauseBackfill)
 	equal(t, "job while paused", r.task(), nil)
 }

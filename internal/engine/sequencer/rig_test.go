@@ -131,9 +131,9 @@ func (r *rig) task() *schedule.Task { return r.Task(r.busy()) }
 func (r *rig) GateOpen() bool       { return r.Sequencer.GateOpen(0) }
 
 // wait lets time pass, and then is tick.
-func (r *rig) wait(d time.Duration) string {
+func (r *rig) wait(d time.Duration) {
 	r.time = r.time.Add(d)
-	return r.tick()
+	r.tick()
 }
 
 // comparison returns the newest one, or nil.
