@@ -64,8 +64,7 @@ test-matrix: fetch
 
 # FAULTS=n sets the number of faults, and ROUNDS=n how often a worker is struck with each.
 # SEED=n chooses the schedules; without it the simulation takes a new seed each time.
-# DEFAULTS=1 leaves the settings for running unattended off.
-CHAOS_FLAGS = -long $(if $(SEED),-seed=$(SEED)) $(if $(DEFAULTS),-defaults)
+CHAOS_FLAGS = -long $(if $(SEED),-seed=$(SEED))
 chaos: setup
 	$(GO_TEST) -timeout=3h -v -run='^TestChaos$$' $(E2E)/chaos $(CHAOS_FLAGS) $(if $(FAULTS),-faults=$(FAULTS))
 	$(GO_TEST) -timeout=3h -v -run='^TestChaosWorkers$$' $(E2E)/chaos $(CHAOS_FLAGS) $(if $(ROUNDS),-rounds=$(ROUNDS))

@@ -11,14 +11,7 @@ connector "shop" {
   }
   tables = ["public.*"]
 
-  on_error         = "isolate" # leave out a row or table that cannot be delivered, and go on
-  on_schema_change = "repair"  # fix a topic after DDL that changes its rows
-  records {
-    truncate = "delete" # a TRUNCATE becomes a delete for each key
-  }
-  audit {
-    repair = true # compare each table with its topic daily, and fix what differs
-  }
+  on_error = "isolate" # leave out a row or table that cannot be delivered, and go on
 
   # Records have a hash in the place of each address. Set MASK_KEY to a long random text.
   mask_key = env("MASK_KEY")

@@ -16,14 +16,7 @@ connector "shop" {
   tables         = ["public.*"]
   exclude_tables = ["public.page_views"]
 
-  on_error         = "isolate"
-  on_schema_change = "repair"
-  records {
-    truncate = "delete"
-  }
-  audit {
-    repair = true
-  }
+  on_error = "isolate"
 }
 
 connector "views" {
@@ -35,12 +28,5 @@ connector "views" {
     prefix = "shop"
   }
 
-  on_error         = "isolate"
-  on_schema_change = "repair"
-  records {
-    truncate = "delete"
-  }
-  audit {
-    repair = true
-  }
+  on_error = "isolate"
 }

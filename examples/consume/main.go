@@ -60,17 +60,17 @@ func run(brokers []string, topic string) error {
 	}
 }
 
-// table has the rows by partition and key, because a truncate record empties one partition.
-type table map[int32]map[string]json.RawMessage
+// table has the rows by their keys.
+type table map[string]json.RawMessage
 
 func (t table) apply(record *kgo.Record) error {
 	if record.Key == nil {
 		return errors.New("the table has no key")
 	}
-	if record.Value == nil {
-		// A tombstone. As a rule the delete before it has removed the row, but compaction
-		// can remove that delete.
-		delete(t[record.Partition], string(record.Key))
+	key := string(record.Key)
+	if record.Value == nil { // a tombstone
+		delete(t, key)
+		fmt.Printf("delete %s, rows: %d\n", key, len(t))
 		return nil
 	}
 	var change struct {
@@ -80,30 +80,10 @@ func (t table) apply(record *kgo.Record) error {
 	if err := json.Unmarshal(record.Value, &change); err != nil {
 		return err
 	}
-	if t[record.Partition] == nil {
-		t[record.Partition] = map[string]json.RawMessage{}
+	if change.Op == "d" { // its tombstone comes next
+		return nil
 	}
-	rows, key := t[record.Partition], string(record.Key)
-	switch change.Op {
-	case "r", "c", "u": // a backfill row, an insert, an update
-		rows[key] = change.After
-		fmt.Printf("put %s", change.After)
-	case "d":
-		delete(rows, key)
-		fmt.Printf("delete %s", key)
-	case "t":
-		clear(rows)
-		fmt.Printf("empty partition %d", record.Partition)
-	default:
-		return fmt.Errorf("unknown op %q", change.Op)
-	}
-	fmt.Printf(", rows: %d\n", t.size())
+	t[key] = change.After
+	fmt.Printf("put %s, rows: %d\n", change.After, len(t))
 	return nil
-}
-
-func (t table) size() (n int) {
-	for _, rows := range t {
-		n += len(rows)
-	}
-	return n
 }

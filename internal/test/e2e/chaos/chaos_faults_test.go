@@ -17,9 +17,7 @@ type chaosFault struct {
 	weight int
 	// longOnly marks a fault that is slow or needs three brokers.
 	longOnly bool
-	// unattended marks a fault that needs chaosSettings.
-	unattended bool
-	strike     func(*chaos)
+	strike   func(*chaos)
 }
 
 var chaosFaults = []chaosFault{
@@ -95,15 +93,11 @@ var chaosFaults = []chaosFault{
 			c.linger(200 * time.Millisecond)
 		}
 	}},
-	// With on_error = "isolate" the rows would be sent again, which these tables do not allow.
 	{name: "lock a table for long", weight: 6, strike: func(c *chaos) {
-		settings := c.Config.Connector
-		c.reload(strings.Replace(settings, chaosIsolate, "", 1), harness.ReloadApplied)
 		c.awaitRecovery()
 		unlock := c.lock([]string{"audited", "compacted", "visits"}[c.random.IntN(harness.Sized(1, 3))], func() { c.linger(500 * time.Millisecond) })
 		time.Sleep(harness.Sized(3*time.Second, 12*time.Second)) // the length of the fault
 		unlock()
-		c.reload(settings, harness.ReloadApplied)
 	}},
 	{name: "reload other settings", weight: 12, strike: func(c *chaos) {
 		c.reload(otherChunkRows(c.Config.Connector), harness.ReloadApplied, "unchanged=0")
@@ -124,17 +118,17 @@ var chaosFaults = []chaosFault{
 		c.reload(otherChunkRows(settings)+"\nmisspelled = true", harness.ReloadRefused)
 		c.reload(settings, harness.ReloadApplied, "unchanged=1")
 	}},
-	{name: "migrate rows", weight: 6, unattended: true, strike: func(c *chaos) { c.troubled.migrate() }},
-	{name: "truncate a table", weight: 6, unattended: true, strike: func(c *chaos) { c.troubled.truncate(c.random) }},
-	{name: "poison a row, kill pgsource, and fix the row", weight: 6, unattended: true, strike: func(c *chaos) {
+	{name: "migrate rows", weight: 6, strike: func(c *chaos) { c.troubled.migrate() }},
+	{name: "truncate a table", weight: 6, strike: func(c *chaos) { c.troubled.truncate(c.random) }},
+	{name: "poison a row, kill pgsource, and fix the row", weight: 6, strike: isolating(func(c *chaos) {
 		c.troubled.poison()
 		c.linger(300 * time.Millisecond)
 		c.connector.Kill()
 		c.connector = c.Start()
 		c.awaitRecovery()
 		c.troubled.cure()
-	}},
-	{name: "lock a table behind a TOAST update", weight: 6, unattended: true, strike: func(c *chaos) {
+	})},
+	{name: "lock a table behind a TOAST update", weight: 6, strike: isolating(func(c *chaos) {
 		unlock := c.lock(c.troubled.table, func() { c.Exec("UPDATE " + c.troubled.table + " SET n = n + 1") })
 		c.awaitRecovery() // the other tables go on
 		if c.random.IntN(2) == 0 {
@@ -142,7 +136,7 @@ var chaosFaults = []chaosFault{
 			c.connector = c.Start()
 		}
 		unlock()
-	}},
+	})},
 	{name: "freeze a broker", weight: 6, strike: func(c *chaos) {
 		broker := c.leader()
 		broker.Freeze()

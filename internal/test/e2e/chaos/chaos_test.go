@@ -36,7 +36,6 @@ type chaos struct {
 
 // TestChaos strikes a connector with the faults of chaosFaults and standbyFaults while it
 // backfills and streams. With -long it has three brokers and real compaction.
-// It has the settings for running unattended, unless -defaults is given.
 func TestChaos(t *testing.T) {
 	t.Parallel()
 	c := newChaos(t)
@@ -89,9 +88,8 @@ func TestChaos(t *testing.T) {
 	c.run(t, schedule)
 	t.Logf("%d rows of audited were backfilled under faults; it began with %d", strings.Count(c.Ops("audited"), "r"), rows)
 
-	if !*chaosDefaults {
-		c.connector.AwaitLog("audit=true") // an audit has found a table equal
-	}
+	c.connector.AwaitLog("audit=true") // an audit has found a table equal
+	c.troubled.awaitCured()
 	c.connector.Stop()
 	load.Stop()
 	lasting.Stop()
@@ -131,7 +129,7 @@ func newChaos(t *testing.T) *chaos {
 func (c *chaos) schedule() []chaosFault {
 	var deck, schedule []chaosFault
 	for _, fault := range slices.Concat(chaosFaults, standbyFaults) {
-		if (*harness.Long || !fault.longOnly) && (!*chaosDefaults || !fault.unattended) {
+		if *harness.Long || !fault.longOnly {
 			deck = append(deck, slices.Repeat([]chaosFault{fault}, harness.Sized(1, fault.weight))...)
 		}
 	}

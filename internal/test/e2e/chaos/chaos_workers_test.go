@@ -38,6 +38,7 @@ var workerFaults = []workerFault{
 
 // TestChaosWorkers takes three workers with six connectors, under load and in
 // mid-backfill, through a rolling restart, each of workerFaults, and reloads.
+// With an even seed they isolate errors, and meet rows that are too large.
 func TestChaosWorkers(t *testing.T) {
 	harness.OnlyIn(t, "chaos")
 	t.Parallel()
@@ -47,7 +48,11 @@ func TestChaosWorkers(t *testing.T) {
 		tables = append(tables, harness.NewAccounts(f.Env, fmt.Sprint("accounts", i), 2000**workerRounds))
 	}
 	altered := newTroubled(f.Env, "altered0")
-	f.Settings = chaosSettings() + "backfill {\nchunk_rows = 10\nmax_rows_per_second = 10\n}"
+	isolates, settings := *chaosSeed%2 == 0, chaosSettings()
+	if isolates {
+		settings += harness.IsolateErrors
+	}
+	f.Settings = settings + "backfill {\nchunk_rows = 10\nmax_rows_per_second = 10\n}"
 
 	// The connectors begin outside the cluster.
 	f.Configure(false)
@@ -69,12 +74,13 @@ func TestChaosWorkers(t *testing.T) {
 
 	random := rand.New(rand.NewPCG(*chaosSeed, 0))
 	takeovers := map[string][]time.Duration{}
-	troubles := []func(){func() { altered.truncate(random) }, altered.poison, altered.cure, altered.migrate}
+	troubles := []func(){func() { altered.truncate(random) }, altered.migrate}
+	if isolates {
+		troubles = slices.Insert(troubles, 1, altered.poison, altered.cure)
+	}
 	for range *workerRounds {
 		for i, fault := range workerFaults {
-			if !*chaosDefaults {
-				troubles[i%len(troubles)]()
-			}
+			troubles[i%len(troubles)]()
 			victims := f.Workers // a rolling restart
 			if i > 0 {
 				victims = []*harness.Worker{f.Workers[random.IntN(len(f.Workers))]}
@@ -90,12 +96,13 @@ func TestChaosWorkers(t *testing.T) {
 		t.Logf("takeover after %-27s median %4.1fs, longest %4.1fs, of %d", fault.name+":", times[len(times)/2].Seconds(), times[len(times)-1].Seconds(), len(times))
 	}
 
+	altered.awaitCured()
 	load.Stop()
 	for _, w := range f.Workers {
 		w.Stop()
 	}
 	// They end outside it too. A backfill that had started over would repeat a row.
-	f.Settings = chaosSettings()
+	f.Settings = settings
 	f.Configure(false)
 	drained := f.Drain().Log()
 	altered.check()

@@ -50,10 +50,8 @@ func TestDebeziumJDBCSinkBuildsEqualTables(t *testing.T) {
 					max_rows_per_second = 500
 				}
 				records {
-					profile  = "debezium"
-					schemas  = true
-					toast    = "fill"
-					truncate = "delete"
+					profile = "debezium"
+					schemas = true
 					%s
 				}`, attributes)
 			load := e.Load(2, 5*time.Millisecond, sinkChange)

@@ -9,13 +9,6 @@ import (
 	"github.com/pgsource/pgsource/internal/test/harness"
 )
 
-const (
-	// explicitSettings writes into the file what a plain consumer needs, and the defaults do not give.
-	explicitSettings = true
-	// addPartitions has the topics grow between the migrations.
-	addPartitions = false
-)
-
 // everydayTables each meet one of the changes that a plain consumer has to follow.
 var everydayTables = []string{"emptied", "defaulted", "rewritten", "parted", "swapped", "renamed", "documents"}
 
@@ -42,19 +35,14 @@ func startEveryday(e *harness.Env, forms map[string]string) *everyday {
 	brokers := strings.Join(e.Config.Brokers, `", "`)
 	e.Config.File = fmt.Sprintf("kafka {\nbrokers = [\"%s\"]\noffsets_topic = %q\n}\n", brokers, e.OffsetsTopic())
 	for form, records := range forms {
-		settings := ""
-		if explicitSettings {
-			settings, records = `on_schema_change = "repair"`, records+"\ntruncate = \"delete\"\ntoast = \"fill\""
-		}
 		e.Config.File += fmt.Sprintf(`connector %q {
 			postgres { url = %q }
 			tables = ["public.*"]
-			%s
 			records {
 				%s
 			}
 		}
-		`, w.connector(form), e.Config.URL, settings, records)
+		`, w.connector(form), e.Config.URL, records)
 	}
 	w.process = e.Start()
 	e.Await("every backfill", func() bool { return strings.Count(w.process.Log(), "backfill complete") >= len(forms) })
@@ -80,10 +68,8 @@ func (w *everyday) migrate(topics []string) {
 	w.Exec(`TRUNCATE emptied; INSERT INTO emptied VALUES (20, 0, 'again'), (50, 0, 'new')`)
 	w.Exec(`ALTER TABLE defaulted ADD extra int NOT NULL DEFAULT 7`)
 	load.Await(20)
-	if addPartitions {
-		for _, topic := range topics {
-			w.SetPartitions(topic, 5)
-		}
+	for _, topic := range topics {
+		w.SetPartitions(topic, 5)
 	}
 	w.Exec(`ALTER TABLE rewritten ALTER n TYPE int USING n * 100`)
 	w.Exec(`DROP TABLE parted_old`)

@@ -165,11 +165,10 @@ func TestCheckOfStoredState(t *testing.T) {
 	e := harness.New(t)
 	e.Exec(harness.OneItem)
 	e.Drain()
-	e.SetPartitions(e.Topic("items"), 2)
 	e.AwaitSQL(`NOT EXISTS (SELECT FROM pg_replication_slots WHERE database = current_database() AND active)`)
 	e.Admin("SELECT pg_drop_replication_slot($1)", e.Slot())
 	e.Exec("DROP PUBLICATION " + e.Slot())
-	harness.Says(t, e.Run(1, "check").Stdout(), "slot_lost", "publication_lost", "partition_count_changed")
+	harness.Says(t, e.Run(1, "check").Stdout(), "slot_lost", "publication_lost")
 }
 
 func TestAPoolerIsRefusedAndLeftClean(t *testing.T) {

@@ -22,6 +22,7 @@ func TestHTTPEndpoints(t *testing.T) {
 	e := listening(harness.New(t))
 	e.Exec(`CREATE TABLE items (id text PRIMARY KEY); INSERT INTO items VALUES ('` + harness.SecretMark + `')`)
 	e.Environ = []string{"PGSOURCE_LOG_FORMAT=json", "PGSOURCE_LOG_LEVEL=debug"}
+	e.Config.Connector = `on_schema_change = "report"`
 	kafka := e.ProxyKafka()
 	p := e.Start()
 	one := func(v float64) bool { return v == 1 }

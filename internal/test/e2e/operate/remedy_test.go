@@ -35,8 +35,6 @@ type remedyCase struct {
 	follow func(h printedHalt)
 	// awaited, if set, is what the next run must log before the test writes a row.
 	awaited string
-	// keysMove says that a key may rightly have records on two partitions.
-	keysMove bool
 	// avro makes the format Avro.
 	avro bool
 }
@@ -61,15 +59,6 @@ var remedyCases = map[string]remedyCase{
 	"offsets_invalid": {
 		provoke: func(e *harness.Env) { drainOwn(e); e.OverwriteOffsets("table/public.items") },
 		follow:  printedHalt.runPgsource,
-	},
-	"partition_count_changed": {
-		keysMove: true,
-		provoke: func(e *harness.Env) {
-			drainOwn(e)
-			e.Exec("DELETE FROM items WHERE id = 1")
-			e.SetPartitions(e.Topic("items"), 5)
-		},
-		follow: printedHalt.runPgsource,
 	},
 	"publication_invalid without the table": {
 		provoke: func(e *harness.Env) {
@@ -276,14 +265,9 @@ func TestEveryRemedyWorks(t *testing.T) {
 			p := e.Start("--connector", e.Name)
 			p.AwaitLog(cmp.Or(c.awaited, "streaming"))
 			e.Admin("INSERT INTO items (id) VALUES (100)")
-			switch {
-			case c.avro:
+			if c.avro {
 				e.Await("four rows", func() bool { return len(e.AvroRows(registryOf(e), "items")) == 4 })
-			case c.keysMove:
-				p.AwaitLog("backfill complete")
-				e.AwaitConfirmed()
-				e.Run(0, "verify", "--connector", e.Name)
-			default:
+			} else {
 				e.AwaitConverged("items")
 			}
 			p.Stop()

@@ -37,7 +37,7 @@ func TestReportsOfARowThatIsLeftOut(t *testing.T) {
 	if report := e.Run(0, "check").Stdout(); strings.Contains(report, "halted") {
 		t.Errorf("the halt is taken to stand:\n%s", report)
 	}
-	e.Drain()
+	e.DrainHalts("not all is delivered", "public.notes")
 	harness.Says(t, e.Run(0, "status").Stdout(), "rows left out", "1 row of public.notes: record_too_large", e.Name+".errors", "--repair")
 	harness.Says(t, e.Run(0, "check").Stdout(), "may lack 1 row")
 

@@ -74,13 +74,16 @@ func forgeDamage(e *harness.Env, table string) {
 	e.Plant(table, forged(`{"id":1}`, "", 1), forged(`{"id":2}`, `{"id":2,"n":0,"body":"text"}`, 1), forged(`{"id":9}`, `{"id":9,"n":9,"body":"text"}`, 1))
 }
 
-const auditedTopics = "topics { partitions = 1 }\n"
+const (
+	auditedTopics   = "topics { partitions = 1 }\n"
+	auditEachSecond = "audit { interval_seconds = 1 }\n"
+)
 
-func TestAuditReportsDamageAndRepairsItIfAsked(t *testing.T) {
+func TestAuditReportsDamageAndRepairsItUnlessForbidden(t *testing.T) {
 	t.Parallel()
 	e := harness.New(t)
 	e.Exec(harness.OnTables(harness.ThreeRows, "steady", "damaged") + harness.OnTable("keyless", harness.KeylessRows))
-	e.Config.Connector = auditedTopics + harness.RepairSchemaChanges
+	e.Config.Connector = auditedTopics
 	e.Drain()
 	forgeDamage(e, "damaged")
 	extra := forged("", `{"id":9,"n":9,"body":"text"}`, 1)
@@ -89,7 +92,7 @@ func TestAuditReportsDamageAndRepairsItIfAsked(t *testing.T) {
 	e.Drain()
 	awaitNothingFlagged(e) // nothing else finds it
 
-	e.Config.Connector = auditedTopics + harness.RepairSchemaChanges + "audit { interval_seconds = 1 }"
+	e.Config.Connector = auditedTopics + "audit {\ninterval_seconds = 1\nrepair = false\n}"
 	p := e.Start()
 	awaitAudit(e, "steady", "equal 0 0 0")
 	awaitAudit(e, "damaged", "different 1 1 1")
@@ -98,10 +101,10 @@ func TestAuditReportsDamageAndRepairsItIfAsked(t *testing.T) {
 	p.Stop()
 	e.Drain()
 	if got := e.Ops("damaged") + " " + e.Ops("keyless"); got != "rrr-uu trrrc" {
-		t.Fatalf("without repair = true, the topics have %s", got)
+		t.Fatalf("with repair = false, the topics have %s", got)
 	}
 
-	e.Config.Connector = auditedTopics + "audit {\ninterval_seconds = 1\nrepair = true\n}"
+	e.Config.Connector = auditedTopics + auditEachSecond
 	p = e.Start()
 	awaitAudit(e, "damaged", "equal 0 0 0")
 	awaitAudit(e, "keyless", "equal 0 0 0")
@@ -118,7 +121,7 @@ func TestAuditReportsDamageAndRepairsItIfAsked(t *testing.T) {
 func TestAuditFindsNothingUnderWrites(t *testing.T) {
 	t.Parallel()
 	e := harness.New(t)
-	e.Config.Connector = "audit {\ninterval_seconds = 1\nrepair = true\n}"
+	e.Config.Connector = auditEachSecond
 	accounts := harness.NewAccounts(e, "accounts", 500)
 	load := e.Load(1, 5*time.Millisecond, accounts.Transaction)
 	p := e.Start()
@@ -127,7 +130,7 @@ func TestAuditFindsNothingUnderWrites(t *testing.T) {
 	})
 	load.Stop()
 	e.AwaitConverged("accounts")
-	if harness.LogLines(p.Log(), "will be repaired", "accounts") > 0 {
+	if harness.LogLines(p.Log(), "compared the table", "accounts") > 0 {
 		t.Error("an audit found a difference")
 	}
 }
@@ -136,7 +139,7 @@ func TestAuditKeepsItsScheduleAcrossRestarts(t *testing.T) {
 	t.Parallel()
 	e := harness.New(t)
 	const rows, perSecond = 300, 200
-	e.Config.Connector = auditedTopics + harness.Paced(20, 100_000) + fmt.Sprintf("audit {\ninterval_seconds = 3600\nrepair = true\nmax_rows_per_second = %d\n}", perSecond)
+	e.Config.Connector = auditedTopics + harness.Paced(20, 100_000) + fmt.Sprintf("audit {\ninterval_seconds = 3600\nmax_rows_per_second = %d\n}", perSecond)
 	overdue := []string{"c", "a", "b"} // the longest first
 	all := append([]string{"not_due"}, overdue...)
 	e.Exec(harness.OnTables(harness.ThreeRows+fmt.Sprintf(`INSERT INTO @ SELECT generate_series(11, %d);`, rows+7), all...))

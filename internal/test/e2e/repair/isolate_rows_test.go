@@ -19,7 +19,7 @@ import (
 const (
 	isolateRows = "on_error = \"isolate\"\n"
 	// preciseDecimals is a format that cannot hold NaN.
-	preciseDecimals = "records {\nprofile = \"debezium\"\nschemas = false\nkey_schemas = false\ntoast = \"fill\"\ntruncate = \"emit\"\n}"
+	preciseDecimals = "records {\nprofile = \"debezium\"\nschemas = false\nkey_schemas = false\n}"
 	// privateValue is in each row, and must be in no notice or log.
 	privateValue = "a-private-value"
 )
@@ -102,6 +102,12 @@ func oneKafkaTransaction(a, b *kgo.Record) bool {
 	return a.Attrs.IsTransactional() && a.ProducerID == b.ProducerID && a.ProducerEpoch == b.ProducerEpoch
 }
 
+// drainLeavesOut expects a drain to end, and to fail for what it could not deliver.
+func drainLeavesOut(e *harness.Env) *harness.Process {
+	e.T.Helper()
+	return e.DrainHalts("drained, but not all is delivered")
+}
+
 func expectVerdicts(e *harness.Env, status int, args []string, want ...string) {
 	e.T.Helper()
 	got := e.Verdicts(status, args...)
@@ -154,11 +160,11 @@ func TestARowThatCannotBeDeliveredIsLeftOut(t *testing.T) {
 			}
 
 			insertThree(1)
-			output.WriteString(e.Drain().Log())
+			output.WriteString(drainLeavesOut(e).Log())
 			expectNotices(1, `public.keyed r {"id":2}`, `public.keyless r null`)
 
 			insertThree(4)
-			output.WriteString(e.Drain().Log())
+			output.WriteString(drainLeavesOut(e).Log())
 			expectNotices(4, `public.keyed c {"id":5}`, `public.keyless c null`)
 			expectDeliveredIDs(e, "keyed", 1, 3, 4, 6)
 			expectDeliveredIDs(e, "keyless", 1, 3, 4, 6)
@@ -203,7 +209,7 @@ func TestAKeyThatCannotBeEncodedIsLeftOut(t *testing.T) {
 	e := harness.New(t)
 	e.Config.Connector = isolateRows + "topics { partitions = 1 }\nbackfill { chunk_rows = 1 }\n" + preciseDecimals
 	e.Exec(`CREATE TABLE items (id int, k numeric, PRIMARY KEY (id, k)); INSERT INTO items VALUES (1, 1), (2, 'NaN'), (3, 1)`)
-	e.Drain()
+	drainLeavesOut(e)
 	e.Exec(`INSERT INTO items VALUES (4, 1), (5, 'NaN'), (6, 1)`)
 	e.Start()
 	e.AwaitConfirmed()
@@ -256,7 +262,7 @@ func TestAHugeRowHaltsABackfillUntilItIsIsolated(t *testing.T) {
 	e.Exec(`CREATE TABLE items (id int PRIMARY KEY, v text); INSERT INTO items VALUES (1, ''), (2, repeat('x', 70 << 20)), (3, '')`)
 	e.DrainHalts("record_too_large", "isolate")
 	e.Config.Connector = isolateRows
-	e.Drain()
+	drainLeavesOut(e)
 	expectDeliveredIDs(e, "items", 1, 3)
 	(&noticeLog{e: e}).expect(`public.items r {"id":2}`)
 }
@@ -284,7 +290,7 @@ func TestEachRowLeftOutHasOneNoticeAcrossKills(t *testing.T) {
 	}
 	load.Stop()
 	p.Kill()
-	e.Drain()
+	drainLeavesOut(e)
 	e.Must(e.Compare("items", `SELECT * FROM items WHERE v = ''`))
 
 	delivered, counts := latestByID(e, "items"), map[string]int{}

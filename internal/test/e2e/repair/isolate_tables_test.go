@@ -1,6 +1,7 @@
 package repair
 
 import (
+	"cmp"
 	"fmt"
 	"net/http"
 	"slices"
@@ -22,12 +23,12 @@ func awaitSteadyChange(e *harness.Env) {
 	e.AwaitRecords("steady", before+1)
 }
 
-// awaitSetAside waits until status shows each table with the reason and a remedy. The reason "" is any.
+// awaitSetAside waits until status shows each table, or its job, with the reason and a remedy. The reason "" is any.
 func awaitSetAside(e *harness.Env, reason string, tables ...string) {
 	e.T.Helper()
 	e.AwaitStatus(fmt.Sprint(tables, " with ", reason), func(s harness.ConnectorStatus) bool {
 		return s.State != "halted" && !slices.ContainsFunc(tables, func(table string) bool {
-			problem := s.Table(table).Problem
+			problem := cmp.Or(s.Table(table).Problem, s.Table(table).JobFailure)
 			return problem.Reason == "" || !strings.Contains(problem.Reason, reason) || problem.Remedy == ""
 		})
 	})
@@ -45,7 +46,7 @@ func awaitNothingFlagged(e *harness.Env) {
 	e.T.Helper()
 	e.AwaitStatus("every table done and none flagged", func(s harness.ConnectorStatus) bool {
 		return len(s.Tables) > 0 && !slices.ContainsFunc(s.Tables, func(t harness.TableStatus) bool {
-			return t.Problem.Reason != "" || t.NeedsBackfill != "" || t.Backfill != "done"
+			return t.Problem.Reason != "" || t.JobFailure.Reason != "" || t.NeedsBackfill != "" || t.Backfill != "done"
 		})
 	})
 }
@@ -126,7 +127,7 @@ func TestSetAsideForARejectedSchema(t *testing.T) {
 	expectHaltNamesIsolate(e, e.Start("--drain"), "schema_rejected")
 
 	e.Config.Connector += harness.IsolateErrors
-	e.Drain() // does not wait for the table
+	drainLeavesOut(e) // does not wait for the table
 	awaitSetAside(e, "schema_rejected", "at_first")
 	p := e.Start()
 	p.AwaitLog("streaming")

@@ -13,6 +13,8 @@ import (
 	"github.com/pgsource/pgsource/internal/test/harness/replay"
 )
 
+const reportSchemaChanges = `on_schema_change = "report"` + "\n"
+
 // repairCases each have DDL that changes rows without streaming them, and the records that repair it.
 var repairCases = []struct{ name, create, ddl, sent string }{
 	{"one_row", harness.ThreeRows, `ALTER TABLE @ ALTER n TYPE int USING CASE id WHEN 2 THEN 20 ELSE n END`, "r2"},
@@ -64,22 +66,23 @@ func TestSchemaRepairSendsOnlyWhatDiffers(t *testing.T) {
 			p.Kill()
 			e.Drain()
 		},
-		"reported before the setting": func(e *harness.Env, ddl func()) {
-			e.Config.Connector = onePartition
+		"only reported, and then on request": func(e *harness.Env, ddl func()) {
+			e.Config.Connector += reportSchemaChanges
 			ddl()
 			e.Drain()
 			if reports := e.ReadTableReports(); reports["one_row"].NeedsBackfill == "" || sentSince(e, "one_row", 3) != "" {
-				e.T.Errorf("without the setting a table was not just reported: %+v", reports)
+				e.T.Errorf("a table was not just reported: %+v", reports)
 			}
-			e.Config.Connector += harness.RepairSchemaChanges
-			e.Drain()
+			p := e.Start()
+			e.Run(0, "verify", "--repair")
+			p.Stop()
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			harness.LongUnless(t, name, "drain waits for it", "while it runs")
+			harness.LongUnless(t, name, "drain waits for it", "while it runs", "only reported, and then on request")
 			t.Parallel()
 			e := harness.New(t)
-			e.Config.Connector, e.Rebackfills = onePartition+harness.RepairSchemaChanges, 1
+			e.Config.Connector, e.Rebackfills = onePartition, 1
 			ddl := `ALTER TABLE keyless ALTER n TYPE int USING n * 2; ALTER TABLE keyless_same ALTER n TYPE bigint;
 				ALTER TABLE keyless_undone ADD c int; UPDATE keyless_undone SET c = 1; ALTER TABLE keyless_undone DROP c;`
 			e.Exec(harness.OnTables(harness.KeylessRows, "keyless", "keyless_same", "keyless_undone"))
@@ -110,7 +113,7 @@ func TestSchemaRepairSendsOnlyWhatDiffers(t *testing.T) {
 func TestSchemaRepairOnceForASeriesOfMigrations(t *testing.T) {
 	t.Parallel()
 	e := harness.New(t)
-	e.Config.Connector, e.Rebackfills = harness.RepairSchemaChanges, 20
+	e.Rebackfills = 20
 	tables := []string{"first", "second"}
 	e.Exec(harness.OnTables(harness.ThreeRows, tables...))
 	p := e.Start()
@@ -141,7 +144,7 @@ func TestSchemaRepairKeepsToTheBackfillRate(t *testing.T) {
 	const rows, perSecond = 300, 100
 	e.Exec(harness.OnTable("items", harness.ThreeRows) + fmt.Sprintf(`INSERT INTO items SELECT generate_series(4, %d)`, rows))
 	e.Drain()
-	e.Config.Connector, e.Rebackfills = harness.RepairSchemaChanges+harness.Paced(20, perSecond), 1
+	e.Config.Connector, e.Rebackfills = harness.Paced(20, perSecond), 1
 	e.Exec(`ALTER TABLE items ALTER n TYPE int USING -id`)
 	e.Drain()
 	e.Converged("items")

@@ -14,7 +14,7 @@ import (
 	"github.com/pgsource/pgsource/internal/test/harness/replay"
 )
 
-const truncateAsDeletes = "records { truncate = \"delete\" }\ntopics { partitions = 3 }\n"
+const threePartitions = "topics { partitions = 3 }\n"
 
 // foldsByKeysAlone compares a query's rows with what is left for a consumer that knows only
 // keys and tombstones. It also checks each key's history, and that no truncate record came.
@@ -62,7 +62,7 @@ func TestVanishedKeysAreDeleted(t *testing.T) {
 		t.Run(when, func(t *testing.T) {
 			t.Parallel()
 			e := harness.New(t)
-			e.Config.Connector = truncateAsDeletes
+			e.Config.Connector = threePartitions
 			for _, c := range vanishings {
 				create := c.create
 				if create == "" {
@@ -105,7 +105,7 @@ func TestVanishedKeysAreDeleted(t *testing.T) {
 func TestTruncatesBecomeDeletesUnderWritesAndKills(t *testing.T) {
 	t.Parallel()
 	e := harness.New(t)
-	e.Config.Connector = truncateAsDeletes + "backfill { chunk_rows = 50 }"
+	e.Config.Connector = threePartitions + "backfill { chunk_rows = 50 }"
 	e.Exec(`CREATE TABLE items (id int PRIMARY KEY, v float8)`)
 	e.Drain()
 	p := e.Start()
@@ -140,7 +140,7 @@ func TestTruncatesBecomeDeletesUnderWritesAndKills(t *testing.T) {
 func TestDeletesOfATruncateHoldUpNoOtherTable(t *testing.T) {
 	t.Parallel()
 	e := harness.New(t)
-	e.Config.Connector = truncateAsDeletes
+	e.Config.Connector = threePartitions
 	e.Exec(`CREATE TABLE items (id int PRIMARY KEY); INSERT INTO items SELECT generate_series(1, 100); CREATE TABLE other (id int PRIMARY KEY)`)
 	e.Drain()
 	p := e.Start()
@@ -170,7 +170,7 @@ func TestDeletesOfVanishedKeysCopyNoRowUnasked(t *testing.T) {
 			t.Parallel()
 			e := harness.New(t)
 			e.Config.Tables = []string{"public.emptied", "public.swapped"}
-			e.Config.Connector = truncateAsDeletes + never
+			e.Config.Connector = threePartitions + never
 			e.Exec(`CREATE TABLE emptied (id int PRIMARY KEY); INSERT INTO emptied VALUES (1);
 				CREATE TABLE swapped (id int PRIMARY KEY); INSERT INTO swapped VALUES (1);
 				CREATE TABLE next (id int PRIMARY KEY); INSERT INTO next VALUES (3), (100), (101)`)
@@ -188,16 +188,17 @@ func TestDeletesOfVanishedKeysCopyNoRowUnasked(t *testing.T) {
 	}
 }
 
-func TestVerifyWantsDeletesIfTruncatesBecomeThem(t *testing.T) {
+func TestVerifyFindsTheGhostsOfASkippedTruncate(t *testing.T) {
 	t.Parallel()
 	e := harness.New(t)
+	e.Config.Connector = `records { truncate = "skip" }`
 	e.Exec(`CREATE TABLE items (id int PRIMARY KEY); INSERT INTO items VALUES (1), (2)`)
 	e.Drain()
 	e.Exec(`TRUNCATE items`)
 	e.Drain()
-	e.Run(0, "verify")
-	e.Config.Connector = `records { truncate = "delete" }`
+	e.ExpectOps("items", "rr")
 	e.Start()
 	expectVerdicts(e, 1, nil, "public.items different 0 0 2")
 	e.Run(0, "verify", "--repair")
+	e.Converged("items")
 }

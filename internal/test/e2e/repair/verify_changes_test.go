@@ -1,24 +1,16 @@
 package repair
 
 import (
-	"context"
 	"fmt"
 	"slices"
 	"strings"
 	"testing"
 
-	"github.com/hashicorp/go-hclog"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/sr/srfake"
 
-	"github.com/pgsource/pgsource/config"
-	"github.com/pgsource/pgsource/internal/compare"
-	"github.com/pgsource/pgsource/internal/engine/tables"
-	"github.com/pgsource/pgsource/internal/postgres/discover"
 	"github.com/pgsource/pgsource/internal/test/harness"
-	"github.com/pgsource/pgsource/offsets"
 	"github.com/pgsource/pgsource/testenv"
-	"github.com/pgsource/pgsource/wal"
 )
 
 // inThreeFormats runs a test for each way to spell a value, on topics of one partition.
@@ -59,6 +51,7 @@ func TestAnEqualRepairClearsNeedsBackfill(t *testing.T) {
 	t.Parallel()
 	e := harness.New(t)
 	e.Exec(`CREATE TABLE items (id int PRIMARY KEY, n int); INSERT INTO items VALUES (1, 1)`)
+	e.Config.Connector = reportSchemaChanges
 	e.Drain()
 	e.Exec(`ALTER TABLE items ALTER n TYPE int USING n + 1`)
 	e.Start()
@@ -74,7 +67,7 @@ func TestAnEqualRepairClearsNeedsBackfill(t *testing.T) {
 	}
 }
 
-func TestPruningDeletesKeysThatATruncateVoided(t *testing.T) {
+func TestVanishedKeysAreDeletedInEveryFormat(t *testing.T) {
 	t.Parallel()
 	inThreeFormats(t, func(t *testing.T, e *harness.Env) {
 		e.Exec(`CREATE TABLE emptied (id int PRIMARY KEY); INSERT INTO emptied VALUES (1), (2), (3);
@@ -86,67 +79,25 @@ func TestPruningDeletesKeysThatATruncateVoided(t *testing.T) {
 			DROP TABLE recreated; CREATE TABLE recreated (name text PRIMARY KEY); INSERT INTO recreated VALUES ('1')`)
 		e.Drain()
 		e.Run(0, "verify")
-		for table, rows := range map[string]int64{"emptied": 1, "rekeyed": 2, "recreated": 1} {
-			if got, want := checkTable(e, table, true), (compare.Outcome{Rows: rows, Ghosts: 2}); got != want {
-				t.Errorf("a strict check of %s finds %+v, want %+v", table, got, want)
-			}
-		}
-
-		e.Run(0, "backfill", "public.*", "--prune")
-		e.Drain()
 		for table, want := range map[string]int{"emptied": 1, "rekeyed": 2, "recreated": 1} {
-			// What is left for a consumer that knows only keys and tombstones.
-			alive := map[string]bool{}
-			for _, r := range e.Read(e.Topic(table)) {
-				if alive[string(r.Key)] = true; r.Value == nil {
-					delete(alive, string(r.Key))
-				}
-			}
-			if got := len(alive); got != want {
+			if got := len(e.LiveKeys(e.Topic(table))); got != want {
 				t.Errorf("%s has %d keys without a tombstone, want %d", table, got, want)
-			}
-			if got := checkTable(e, table, true); !got.Equal() {
-				t.Errorf("a strict check of %s finds %+v", table, got)
 			}
 		}
 	})
 }
 
-func TestAStrictCheckWantsLargeValuesInTheLatestRecord(t *testing.T) {
+func TestVerifyWantsLargeValuesInTheLatestRecord(t *testing.T) {
 	t.Parallel()
 	e := harness.New(t)
-	e.Config.Connector = "topics { partitions = 1 }\nrecords { toast = \"fill\" }"
+	e.Config.Connector = "topics { partitions = 1 }"
 	e.Exec(`CREATE TABLE items (id int PRIMARY KEY, note text); INSERT INTO items VALUES (1, 'large')`)
 	e.Drain()
 	unfilled := forged(`{"id":1}`, `{"id":1,"note":"__debezium_unavailable_value"}`, 1)
 	unfilled.Headers = []kgo.RecordHeader{{Key: "pgsource.toast.missing", Value: []byte(`["note"]`)}}
 	e.Plant("items", unfilled)
-	if lenient, strict := checkTable(e, "items", false), checkTable(e, "items", true); !lenient.Equal() || strict.Stale != 1 {
-		t.Errorf("a check finds %+v, and a strict one %+v", lenient, strict)
-	}
-}
-
-// checkTable is compare.Check for a topic of one partition, once the connector has drained.
-func checkTable(e *harness.Env, table string, strict bool) compare.Outcome {
-	e.T.Helper()
-	file, err := config.Load(e.WriteFile("check.hcl", e.HCL()))
-	e.Must(err)
-	c, conn := file.Connectors[0], e.Connect()
-	defer conn.Close(e.T.Context())
-	found, err := discover.Read(e.T.Context(), conn, c, file.Kafka.OffsetsTopic, nil)
-	e.Must(err)
-	for _, def := range found.Tables {
-		if def.Name.Table == table {
-			outcome, err := compare.Check(e.T.Context(), compare.Options{
-				Kafka: file.Kafka, Config: c, Log: hclog.NewNullLogger(), Strict: strict,
-				Passed: func(context.Context, wal.LSN) error { return nil },
-			}, tables.NewPlan(c, def, offsets.Table{}), 1)
-			e.Must(err)
-			return outcome
-		}
-	}
-	e.T.Fatalf("there is no table %s", table)
-	return compare.Outcome{}
+	e.Start()
+	e.Differs("public.items different 0 1 0")
 }
 
 // Between verify's reads of the topic and of the table, one row is deleted and another
@@ -155,8 +106,7 @@ func TestVerifyOutlastsCompaction(t *testing.T) {
 	harness.Slow(t)
 	t.Parallel()
 	e := harness.NewOn(t, harness.Servers{Kafka: testenv.NewKafka(t, testenv.KafkaOptions{Properties: []string{"log.cleaner.backoff.ms=100"}})})
-	e.Config.Connector = `records { toast = "placeholder" }
-	topics {
+	e.Config.Connector = `topics {
 		partitions = 1
 		config     = { "segment.ms" = "100", "delete.retention.ms" = "100", "min.cleanable.dirty.ratio" = "0" }
 	}`
@@ -173,7 +123,7 @@ func TestVerifyOutlastsCompaction(t *testing.T) {
 	verify.AwaitLog("comparison was interrupted")
 	verify.Freeze()
 	_, err = writer.Exec(t.Context(), `DELETE FROM items WHERE id = 1; UPDATE items SET note = repeat('new', 3000) WHERE id = 2;
-		UPDATE items SET n = 1 WHERE id = 2; COMMIT`)
+		UPDATE items SET note = 'short' WHERE id = 2; COMMIT`)
 	e.Must(err)
 	e.Await("compaction", func() bool {
 		e.Exec(`UPDATE items SET n = n + 1 WHERE id = 3`) // a new segment starts only with a write

@@ -20,33 +20,33 @@ import (
 
 func TestVerifyRaisesNoFalseAlarm(t *testing.T) {
 	t.Parallel()
-	for _, toast := range []string{"fill", "placeholder"} {
-		t.Run(toast, func(t *testing.T) {
-			t.Parallel()
-			e := harness.New(t)
-			table := harness.NewAccounts(e, "accounts", 2000)
-			e.Exec(`CREATE TABLE queue (n int, note text); ALTER TABLE queue REPLICA IDENTITY FULL;
+	e := harness.New(t)
+	table := harness.NewAccounts(e, "accounts", 2000)
+	e.Exec(`CREATE TABLE queue (n int, note text); ALTER TABLE queue REPLICA IDENTITY FULL;
 				CREATE TABLE cache (id int PRIMARY KEY)`)
-			e.Config.Connector = fmt.Sprintf("topics { partitions = 3 }\nbackfill { chunk_rows = 500 }\nrecords { toast = %q }", toast)
-			e.Drain()
-			e.Start()
-			load := e.Load(1, 3*time.Millisecond, table.Transaction)
-			hot := e.Load(2, 3*time.Millisecond, func(random *rand.Rand) string {
-				return []string{
-					`UPDATE accounts SET version = version + 1 WHERE id = 100`,
-					`INSERT INTO accounts (id) VALUES (100) ON CONFLICT (id) DO UPDATE SET note = repeat(md5(random()::text), 280)`,
-					`INSERT INTO queue VALUES (random() * 5, 'same')`,
-					`UPDATE queue SET n = n + 1 WHERE ctid = (SELECT min(ctid) FROM queue); DELETE FROM queue WHERE n = (SELECT (random() * 30)::int)`,
-					`INSERT INTO cache VALUES (random() * 20) ON CONFLICT DO NOTHING`,
-					`DO $$ BEGIN IF random() < 0.1 THEN TRUNCATE cache; END IF; END $$`,
-				}[random.IntN(6)]
-			})
-			for range harness.Sized(2, 100) {
-				load.Await(10)
-				hot.Await(30)
-				e.Run(0, "verify")
-			}
-		})
+	e.Config.Connector = threePartitions + "backfill { chunk_rows = 500 }"
+	e.Drain()
+	e.Start()
+	load := e.Load(1, 3*time.Millisecond, table.Transaction)
+	hot := e.Load(2, 3*time.Millisecond, func(random *rand.Rand) string {
+		return []string{
+			`UPDATE accounts SET version = version + 1 WHERE id = 100`,
+			`INSERT INTO accounts (id) VALUES (100) ON CONFLICT (id) DO UPDATE SET note = repeat(md5(random()::text), 280)`,
+			`INSERT INTO queue VALUES (random() * 5, 'same')`,
+			`UPDATE queue SET n = n + 1 WHERE ctid = (SELECT min(ctid) FROM queue); DELETE FROM queue WHERE n = (SELECT (random() * 30)::int)`,
+			`INSERT INTO cache VALUES (random() * 20) ON CONFLICT DO NOTHING`,
+			`DO $$ BEGIN IF random() < 0.1 THEN TRUNCATE cache; END IF; END $$`,
+		}[random.IntN(6)]
+	})
+	for range harness.Sized(2, 100) {
+		load.Await(10)
+		hot.Await(30)
+		e.Run(0, "verify", "public.accounts", "public.queue")
+		// The deletes of a truncate may be under way.
+		verify := e.Spawn("verify", "public.cache")
+		if verify.Wait() != 0 {
+			harness.Says(t, verify.Stdout(), "unsettled")
+		}
 	}
 }
 

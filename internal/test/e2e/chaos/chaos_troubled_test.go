@@ -2,7 +2,6 @@ package chaos
 
 import (
 	"encoding/json"
-	"flag"
 	"fmt"
 	"math"
 	"math/rand/v2"
@@ -14,21 +13,22 @@ import (
 	"github.com/pgsource/pgsource/internal/test/harness/replay"
 )
 
-var chaosDefaults = flag.Bool("defaults", false, "run chaos with the default settings, and without the faults that need the others")
-
-const chaosIsolate = `on_error = "isolate"`
-
-// chaosSettings are those for running unattended. The audit repairs nothing, since that
-// would hide a failure of the other settings.
+// chaosSettings are the defaults, but for audits that come often. They repair nothing, since
+// that would hide a failure of the other defaults.
 func chaosSettings() string {
-	if *chaosDefaults {
-		return ""
+	return fmt.Sprintf("audit {\ninterval_seconds = %d\nrepair = false\n}\n", harness.Sized(5, 20))
+}
+
+// isolating gives a fault on_error = "isolate" for as long as it lasts.
+func isolating(strike func(*chaos)) func(*chaos) {
+	return func(c *chaos) {
+		settings := c.Config.Connector
+		c.reload(harness.IsolateErrors+settings, harness.ReloadApplied)
+		c.awaitRecovery()
+		strike(c)
+		c.awaitRecovery()
+		c.reload(settings, harness.ReloadApplied)
 	}
-	return chaosIsolate + fmt.Sprintf(`
-		on_schema_change = "repair"
-		records { truncate = "delete" }
-		audit { interval_seconds = %d }
-	`, harness.Sized(5, 20))
 }
 
 // troubled is a table that gets migrations, truncates, oversized rows and locks. Repairs
@@ -77,6 +77,13 @@ func (t *troubled) cure() {
 	t.env.Exec(fmt.Sprintf("UPDATE %s SET note = 'small' WHERE id = 0", t.table))
 }
 
+// awaitCured waits until an audit has seen that no row is left out any more. A drain fails before that.
+func (t *troubled) awaitCured() {
+	t.env.Await("an audit of "+t.table, func() bool {
+		return !strings.Contains(t.env.Run(0, "status").Stdout(), "rows left out")
+	})
+}
+
 // check expects the topic to fold to the table without a truncate record, and one notice
 // for each change that was too large.
 func (t *troubled) check() {
@@ -89,7 +96,7 @@ func (t *troubled) check() {
 	if strings.Contains(e.Ops(t.table), "t") {
 		e.T.Errorf("the topic of %s has a truncate record", t.table)
 	}
-	if *chaosDefaults {
+	if t.poisonings == 0 {
 		return
 	}
 	changes := 0
