@@ -84,10 +84,13 @@ connector is not running, the request waits until it starts.`,
 				}
 			}
 			effect += report.Count(len(tables), "table")
-			if n := t.pruned(request); n > 0 {
-				effect += ", and then deleting the keys that are gone from " + report.Count(n, "table")
+			err = a.send(ctx, t, request, effect+"; follow it with pgsource status --watch")
+			pruned := t.pruned(request)
+			if err != nil || pruned == 0 || a.json {
+				return err
 			}
-			return a.send(ctx, t, request, effect+"; follow it with pgsource status --watch")
+			_, err = fmt.Fprintf(a.stdout, "%s: this also deletes the keys that are gone from %s\n", t.connector.Name, report.Count(pruned, "table"))
+			return err
 		}),
 	}
 	cmd.Flags().BoolVar(&cancel, "cancel", false, "stop the backfill of the named tables, or of all tables; for an outbox, also clear the report of missing events")

@@ -11,6 +11,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/pgsource/pgsource/config"
+	"github.com/pgsource/pgsource/internal/fault"
 	"github.com/pgsource/pgsource/internal/run/wait"
 )
 
@@ -55,6 +56,7 @@ func Read(ctx context.Context, cfg config.Kafka, topic string, from map[int32]in
 	}
 	next = make(map[int32]int64, len(cursors))
 	for _, c := range cursors {
+		c.ifDenied = AllowRead(cfg, topic)
 		if err := c.readAll(ctx, each); err != nil {
 			return nil, err
 		}
@@ -131,6 +133,8 @@ type cursor struct {
 	start             int64 // the log's first offset at the last fetch, or -1
 	budget            int32 // the compressed bytes to fetch next
 
+	// ifDenied, if set, is the remedy for a fetch that the ACLs refuse.
+	ifDenied string
 	// wanted is nil to read every record, and so to wait for every transaction.
 	wanted Filter
 	// blocked says that the last fetch found offset behind an open transaction.
@@ -315,4 +319,10 @@ func (c *cursor) take(r *kgo.Record, ahead bool, each func(*kgo.Record) error) e
 	return c.undecided.release(each)
 }
 
-func (c *cursor) failed(err error) error { return failed(err, "read topic %s", c.topic) }
+func (c *cursor) failed(err error) error {
+	failure := failed(err, "read topic %s", c.topic)
+	if c.ifDenied != "" && errors.Is(err, kerr.TopicAuthorizationFailed) {
+		return fault.As(failure).Fix("%s", c.ifDenied)
+	}
+	return failure
+}

@@ -31,6 +31,16 @@ func AlterCommand(cfg config.Kafka, topic string, settings ...string) string {
 	return command(cfg, "kafka-configs.sh", "--alter", "--entity-type", "topics", "--entity-name", topic, "--add-config", strings.Join(list, ","))
 }
 
+// AllowRead returns the remedy for a topic that we may not read. It leaves out the user's
+// name, which is a secret setting.
+func AllowRead(cfg config.Kafka, topic string) string {
+	if cfg.SASL != nil && cfg.SASL.Mechanism == "AWS_MSK_IAM" {
+		return "allow kafka-cluster:ReadData on topic " + topic + " in the IAM policy"
+	}
+	acl := command(cfg, "kafka-acls.sh", "--add", "--allow-principal", "User:NAME", "--operation", "Read", "--topic", topic)
+	return "allow Read on the topic with `" + acl + "`, where NAME is pgsource's Kafka user"
+}
+
 // CreateCommand returns the command line that creates a compacted topic of one partition.
 func CreateCommand(cfg config.Kafka, topic string) string {
 	return command(cfg, "kafka-topics.sh", "--create", "--topic", topic, "--partitions", "1", "--config", "cleanup.policy=compact")

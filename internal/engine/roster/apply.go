@@ -144,7 +144,9 @@ func (r *Roster) ScheduleAudits() {
 // Unfinished returns a table that should have had a backfill, and has not had all of it.
 func (r *Roster) Unfinished() (config.TableName, bool) {
 	for _, t := range r.inOrder() {
-		if s := &t.stored; s.Flow.Stage != health.Gone && !s.Copied && (len(s.Debts) > 0 || s.Flow.Failures > 0) {
+		s := &t.stored
+		unreadable := s.Flow.Problem != nil && s.Flow.Problem.Reason == fault.SnapshotFailed
+		if s.Flow.Stage != health.Gone && !s.Copied && (len(s.Debts) > 0 || s.Flow.Failures > 0 || unreadable) {
 			return s.Name, true
 		}
 	}
@@ -161,7 +163,7 @@ func (r *Roster) Undelivered() *fault.Halt {
 		case failing != nil:
 			return failing.Failure
 		case rows > 0 && !s.Idle():
-			return fault.New(s.LeftOut.Reason, "the topic of %s may lack %d rows that were left out", s.Name, rows).
+			return fault.New(s.LeftOut.Reason, "rows of %s were left out, and its topic may lack %d of them", s.Name, rows).
 				Fix("topic %s names each row; `pgsource status` says how to send them", tables.ErrorsTopic(r.config).Name)
 		}
 	}

@@ -52,9 +52,6 @@ func (t *Table) noteTrouble(c *config.Connector, stored offsets.Table, summary h
 	if stored.LeftOut.Total > 0 {
 		t.LeftOut = &LeftOut{stored.LeftOut.Total, stored.Count(health.RowLeftOut), stored.LeftOut.Reason, tables.ErrorsTopic(c).Name}
 	}
-	if h := stored.History.Outbox; h != nil {
-		t.Outbox = &Outbox{h.Topics}
-	}
 	if t.Unfinished() {
 		t.Partial = partialRepair(f.stored.Token.Of(stored.Name))
 	}
@@ -62,6 +59,12 @@ func (t *Table) noteTrouble(c *config.Connector, stored offsets.Table, summary h
 	t.RowsToReread = len(stored.KeysOf(health.Locked))
 	topic := f.stored.Topics[stored.Topic]
 	t.UnusedPartitions, t.TopicExpires = topic.Unused, topic.Expires && len(stored.Key) > 0 && !stored.History.Route.Events
+	if h := stored.History.Outbox; h != nil {
+		t.Outbox = &Outbox{h.Topics}
+		for _, name := range h.Topics {
+			t.UnusedPartitions += f.stored.Topics[name].Unused
+		}
+	}
 }
 
 // PartialRepair is a repair that leaves most of a table's rows alone.

@@ -84,6 +84,7 @@ type TableStatus struct {
 	AwaitsRepair          bool    `json:"awaits_repair"`
 	RangesLeft            int     `json:"ranges_left"`
 	Problem               struct{ Reason, Remedy string }
+	JobFailure            struct{ Reason, Remedy string } `json:"job_failure"`
 }
 
 // ReadStatus runs status --json, and expects an exit status that suits the state.

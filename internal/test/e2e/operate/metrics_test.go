@@ -13,6 +13,7 @@ func TestRecordsAreCountedOnceKafkaHasThem(t *testing.T) {
 	e := listening(harness.New(t))
 	e.Exec(harness.OneItem + `; CREATE TABLE other (id int PRIMARY KEY); CREATE TABLE events (id int PRIMARY KEY, body text)`)
 	e.Config.Connector = fmt.Sprintf(`on_error = "isolate"
+		records { truncate = "emit" }
 		topics {
 			partitions = 1
 			config     = { "max.message.bytes" = 1048588 }

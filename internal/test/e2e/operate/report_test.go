@@ -62,7 +62,7 @@ func TestReportsOfARowThatIsLeftOut(t *testing.T) {
 	p.Stop()
 }
 
-// It grants what a connector needs by default, and then what each setting adds.
+// It grants what a connector needs to stream, and then what its repairs need.
 func TestCheckOfTheACLsForRunningUnattended(t *testing.T) {
 	harness.Slow(t)
 	t.Parallel()
@@ -73,23 +73,15 @@ func TestCheckOfTheACLsForRunningUnattended(t *testing.T) {
 	}
 	harness.ACL{Resource: "Offsets topic", Operation: "Read"}.Grant(e)
 	harness.ACL{Resource: "Transactional id", Operation: "Write"}.Grant(e)
-	e.Config.Connector = `on_error = "isolate"`
-	harness.Says(t, e.Run(0, "check").Stdout(), "deny Read", "cannot come back")
+	harness.Says(t, e.Run(0, "check").Stdout(), "warning", "deny Read", "cannot be verified, audited or repaired")
 
 	e.Config.Connector = `on_error = "isolate"` + "\n" + `topics { prefix = "denied" }`
 	harness.Says(t, e.Run(1, "check").Stdout(), "on topic denied.errors, which on_error", "public.items will be set aside", "2 errors")
 
-	settings := map[string]string{
-		`records { truncate = "delete" }`: `truncate = "delete"`,
-		`on_schema_change = "repair"`:     `on_schema_change = "repair"`,
-		`audit {}`:                        "the audit block",
-	}
-	all := `on_error = "isolate"`
-	for hcl, name := range settings {
-		e.Config.Connector, all = hcl, all+"\n"+hcl
-		harness.Says(t, e.Run(1, "check").Stdout(), "error: access_denied", "must read it for "+name)
-	}
 	harness.ACL{Resource: "Data topics", Operation: "Read"}.Grant(e)
-	e.Config.Connector = all
+	e.Config.Connector = `on_error = "isolate"`
+	if report := e.Run(0, "check").Stdout(); strings.Contains(report, "deny Read") {
+		t.Errorf("the warning has stayed:\n%s", report)
+	}
 	delivers(t, e)
 }

@@ -154,7 +154,7 @@ func TestABackfillGoesOnWhileOldPartitionsAreDropped(t *testing.T) {
 func TestATableKeepsStreamingWithoutRoomToCompareIt(t *testing.T) {
 	harness.Slow(t)
 	t.Parallel()
-	const rows = SPILLROWS
+	const rows = 5000 // their keys outgrow the memory of a comparison
 	e := harness.New(t)
 	tmp := filepath.Join(e.Dir, "absent")
 	e.Environ, e.Config.Connector = []string{"TMPDIR=" + tmp}, harness.IsolateErrors

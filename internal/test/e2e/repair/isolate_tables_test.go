@@ -44,10 +44,12 @@ func awaitSetAside(e *harness.Env, reason string, tables ...string) {
 // awaitNothingFlagged waits until every table is backfilled and status has nothing against it.
 func awaitNothingFlagged(e *harness.Env) {
 	e.T.Helper()
-	e.AwaitStatus("every table done and none flagged", func(s harness.ConnectorStatus) bool {
-		return len(s.Tables) > 0 && !slices.ContainsFunc(s.Tables, func(t harness.TableStatus) bool {
-			return t.Problem.Reason != "" || t.JobFailure.Reason != "" || t.NeedsBackfill != "" || t.Backfill != "done"
-		})
+	e.AwaitStatus("every table done and none flagged", nothingFlagged)
+}
+
+func nothingFlagged(s harness.ConnectorStatus) bool {
+	return len(s.Tables) > 0 && !slices.ContainsFunc(s.Tables, func(t harness.TableStatus) bool {
+		return t.Problem.Reason+t.JobFailure.Reason+t.NeedsBackfill+t.Checking != "" || t.Backfill != "done"
 	})
 }
 

@@ -122,7 +122,7 @@ func TestSchemaRepairOnceForASeriesOfMigrations(t *testing.T) {
 	for i := range harness.Sized(3, 20) {
 		began := time.Now()
 		e.Exec(harness.OnTables(fmt.Sprintf(`ALTER TABLE @ ADD c%d int DEFAULT 1; ALTER TABLE @ ALTER n TYPE int USING n + 1;`, i), tables...))
-		e.Await("a catalog poll to find the migration", func() bool { return harness.LogLines(p.Log(), "will be compared", "second") > i })
+		e.AwaitCatalogPoll()
 		if time.Since(last) >= 10*time.Second { // a busy machine has broken the series in two
 			series++
 		}

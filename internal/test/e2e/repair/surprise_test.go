@@ -43,7 +43,9 @@ func TestManyGhostsWithNoCauseWaitForAnOperator(t *testing.T) {
 	e.Await("the deletes that need no operator", func() bool {
 		return len(e.LiveKeys(e.Topic("few"))) == 3 && len(e.LiveKeys(e.Topic("truncated"))) == 0
 	})
-	e.AwaitStatus("the ghosts", func(s harness.ConnectorStatus) bool { return strings.Contains(s.Table("many").NeedsBackfill, "1001 keys") })
+	e.AwaitStatus("the ghosts", func(s harness.ConnectorStatus) bool {
+		return strings.Contains(s.Table("many").NeedsBackfill, "1001 keys")
+	})
 	harness.Says(t, e.Run(0, "status").Stdout(), "--repair", "keep_removed_rows")
 
 	// Neither a restart, nor more audits, nor a backfill is that operator's word.
@@ -108,7 +110,7 @@ func TestWithoutKafkasReadAConnectorStreamsAndStatusGivesTheACL(t *testing.T) {
 
 	command := regexp.MustCompile("`(kafka-acls.sh [^`]+)`").FindStringSubmatch(status.Table("items").JobFailure.Remedy)
 	want := fmt.Sprintf("kafka-acls.sh --bootstrap-server %s --command-config admin.properties "+
-		"--add --allow-principal User:limited --operation Read --topic %s", e.Config.Brokers[0], e.Topic("items"))
+		"--add --allow-principal User:NAME --operation Read --topic %s", e.Config.Brokers[0], e.Topic("items"))
 	if command == nil || command[1] != want {
 		t.Fatalf("the remedy lacks `%s`: %s", want, status.Table("items").JobFailure.Remedy)
 	}
