@@ -99,7 +99,7 @@ func (c *Connector) run(ctx context.Context, drain bool) error {
 		case halt != nil && (halt.Reason != fault.AccessDenied || !hasWorked):
 			return c.halt(ctx, e, tables.Remedied(c.kafka, c.config, halt))
 		case halt != nil: // credentials that once worked may be in the middle of a rotation
-			c.log.Error("access denied; retrying", "error", halt.Detail, "remedy", halt.Remedy)
+			c.log.Error("access denied; retrying", "error", halt.Detail, "remedy", tables.Remedied(c.kafka, c.config, halt).Remedy)
 		default:
 			c.log.Warn("interrupted; retrying", "error", err.Error())
 		}

@@ -179,9 +179,9 @@ func TestVerifyAndRepairInEveryFormat(t *testing.T) {
 			// Old records come back, as after a careless replay.
 			items, log := e.Read(e.Topic("items")), e.Read(e.Topic("log"))
 			e.Plant("items", &kgo.Record{Key: items[0].Key}, items[1], items[2])
-			e.Plant("log", log[1], log[5]) // 'a' once more, and the update of 'b'
+			e.Plant("log", log[1], log[5]) // 'a' once more, and the update of 'b', whose old row is then missing
 			e.Start()
-			want := []string{"public.items different 1 1 1", "public.log different 0 0 2"}
+			want := []string{"public.items different 1 1 1", "public.log different 1 0 2"}
 			if got := e.Verdicts(1, "public.items", "public.log"); !slices.Equal(got, want) {
 				t.Fatalf("verify found %q, want %q", got, want)
 			}
