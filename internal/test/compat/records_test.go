@@ -86,15 +86,21 @@ func (f format) hcl(connector, url, registry string) string {
 	if strings.Contains(records, "avro") {
 		records += fmt.Sprintf("\nschema_registry { url = %q }", registry)
 	}
+	// The release always kept such rows, and does not know the setting.
+	tables := `table "*.*" { keep_removed_rows = true }`
+	if *record {
+		tables = ""
+	}
 	return fmt.Sprintf(`connector %q {
 		postgres { url = %q }
 		tables           = ["public.%s"]
 		on_schema_change = "report"
 		topics { partitions = %d }
+		%s
 		records {
 			%s
 		}
-	}`+"\n", connector, url, strings.Join(f.tableNames(), `", "public.`), cmp.Or(f.partitions, 1), records)
+	}`+"\n", connector, url, strings.Join(f.tableNames(), `", "public.`), cmp.Or(f.partitions, 1), tables, records)
 }
 
 // TestRecords runs a connector for each format.
