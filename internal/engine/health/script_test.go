@@ -152,7 +152,7 @@ func (p *player) event(command string, args []string) Event {
 	case "recover":
 		return Lost{}
 	case "vacate":
-		return Vacated{args[0]}
+		return Vacated{Tag: args[0]}
 	case "claim":
 		return Claimed{args[0]}
 	case "request":
