@@ -61,6 +61,10 @@ linters:
       - { linters: [forbidigo], path: _test\.go$ }
     presets:
       - std-error-handling
+    rules:
+      # The harness builds a few lines of SQL or HCL. Test files are exempt from this check too.
+      - path: internal/test/harness/
+        text: stringsbuilder
 
 formatters:
   enable:

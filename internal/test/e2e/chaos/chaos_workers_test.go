@@ -143,14 +143,14 @@ func rollOutReloads(f *harness.Fleet) {
 func suffer(f *harness.Fleet, fault workerFault, victim *harness.Worker) time.Duration {
 	others := slices.DeleteFunc(slices.Clone(f.Workers), func(w *harness.Worker) bool { return w == victim })
 	lost, staying := victim.Owned(), f.Walsenders(others)
-	heard, evictions := len(victim.Log()), countEvictions(f, others)
+	heard, evictions := len(victim.Log()), countEvictions(others)
 
 	began := time.Now()
 	fault.strike(f, victim)
 	takeover := f.Ping(lost...).Sub(began)
 	f.AwaitBalance(others...)
 	f.ExpectUndisturbed(fault.name, staying, others)
-	if fault.lingers && countEvictions(f, others) == evictions {
+	if fault.lingers && countEvictions(others) == evictions {
 		f.T.Errorf("%s: no slot was taken from the old walsenders", fault.name)
 	}
 	table := fmt.Sprint("accounts", lost[0])
@@ -174,7 +174,7 @@ func suffer(f *harness.Fleet, fault workerFault, victim *harness.Worker) time.Du
 	return takeover
 }
 
-func countEvictions(f *harness.Fleet, workers []*harness.Worker) (n int) {
+func countEvictions(workers []*harness.Worker) (n int) {
 	for _, w := range workers {
 		n += strings.Count(w.Log(), "taking the slot")
 	}
