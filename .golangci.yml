@@ -59,12 +59,10 @@ linters:
     rules:
       - { linters: [forbidigo], path-except: ^internal/engine/ }
       - { linters: [forbidigo], path: _test\.go$ }
+      # The harness builds a few lines of SQL or HCL. Test files are exempt from this check too.
+      - { text: stringsbuilder, path: ^internal/test/harness/ }
     presets:
       - std-error-handling
-    rules:
-      # The harness builds a few lines of SQL or HCL. Test files are exempt from this check too.
-      - path: internal/test/harness/
-        text: stringsbuilder
 
 formatters:
   enable:
