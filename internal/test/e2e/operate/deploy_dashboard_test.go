@@ -92,7 +92,7 @@ func TestDeployDashboard(t *testing.T) {
 	var board dashboard
 	e.Must(json.Unmarshal([]byte(e.RepoFile("examples/dashboard.json")), &board))
 	e.Exec(harness.OneItem + `; CREATE TABLE altered AS TABLE items; ALTER TABLE altered ADD PRIMARY KEY (id); CREATE TABLE unsafe (id int)`)
-	e.Config.Connector = harness.SmallTopics + "on_error = \"isolate\"\nbackfill {\nchunk_rows = 10\nmax_rows_per_second = 50\n}"
+	e.Config.Connector = harness.SmallTopics + harness.IsolateErrors + "on_schema_change = \"report\"\nbackfill {\nchunk_rows = 10\nmax_rows_per_second = 50\n}"
 	kafka := e.ProxyKafka()
 	server := startPrometheus(e.Env, e.Addr)
 	e.Start()

@@ -20,7 +20,7 @@ var repairCases = []struct{ name, create, ddl, sent string }{
 	{"rewritten", harness.ThreeRows, `ALTER TABLE @ ALTER n TYPE int USING n * 100`, "r1 r2 r3"},
 	{"one_row", harness.ThreeRows, `ALTER TABLE @ ALTER n TYPE bigint USING CASE id WHEN 2 THEN 20 ELSE n END`, "r2"},
 	{"no_row", harness.ThreeRows, `ALTER TABLE @ ALTER n TYPE bigint`, ""},
-	{"one_key", harness.ThreeRows, `ALTER TABLE @ ALTER id TYPE bigint USING CASE id WHEN 2 THEN 20 ELSE id END`, "d2 r20"},
+	{"one_key", harness.ThreeRows, `ALTER TABLE @ ALTER id TYPE bigint USING CASE id WHEN 2 THEN 20 ELSE id END`, "d2 r1 r20 r3"},
 	{"every_row", harness.ThreeRows, `ALTER TABLE @ ADD flag bool DEFAULT true`, "r1 r2 r3"},
 	{"label", `CREATE TYPE @_kind AS ENUM ('a', 'b'); CREATE TABLE @ (id int PRIMARY KEY, k @_kind); INSERT INTO @ VALUES (1, 'a'), (2, 'b'), (3, 'a');`,
 		`ALTER TYPE @_kind RENAME VALUE 'b' TO 'c'`, "r2"},
