@@ -65,6 +65,7 @@ func decodeOutbox(b block) *Outbox {
 		KeyFormat:     mode(b, "key_format", "raw", EventJSON, EventJSONWithSchema),
 		PayloadFormat: mode(b, "payload_format", "raw", EventJSON, EventJSONWithSchema),
 		MaxTopics:     b.number("max_topics", 0, 1, 10_000),
+		BackfillLater: !b.has("backfill"),
 	}
 	for _, header := range slices.Sorted(maps.Keys(o.Headers)) {
 		if header == "" || len(header) > maxFieldName || checkColumn(o.Headers[header]) != nil {

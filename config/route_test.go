@@ -63,6 +63,6 @@ func TestOutboxSelectsItsTable(t *testing.T) {
 	text := strings.Replace(minimal, `tables = ["public.café"]`, "outbox \"a.t\" {\n topic = \"e\"\n payload = \"p\"\n}", 1)
 	c := mustLoad(t, text).Connectors[0]
 	equal(t, c.Named(), []TableName{name})
-	equal(t, c.Table(name).Outbox, &Outbox{Topic: "e", Payload: "p"})
+	equal(t, c.Table(name).Outbox, &Outbox{Topic: "e", Payload: "p", BackfillLater: true})
 	equal(t, c.Backfills(name), false)
 }

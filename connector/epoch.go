@@ -139,6 +139,7 @@ func (e *epoch) resume(ctx context.Context, src *source.Source, state *offsets.S
 		return nil
 	}
 	state.Position = &offsets.Position{Source: server.Source, Publication: e.config.Postgres.Publication, LSN: server.Slot.Confirmed}
+	state.Unstarted = true
 	if e.prepared {
 		return nil
 	}

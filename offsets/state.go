@@ -17,11 +17,13 @@ import (
 type State struct {
 	// Position is nil before the first run.
 	Position *Position
-	Token    *job.Token
-	Tables   map[config.TableName]Table
-	Topics   map[string]DataTopic
-	Control  Control
-	Activity Activity
+	// Unstarted is set by whoever gives the state its first Position. It is not stored.
+	Unstarted bool
+	Token     *job.Token
+	Tables    map[config.TableName]Table
+	Topics    map[string]DataTopic
+	Control   Control
+	Activity  Activity
 	// Streamed has, in numbered pages, a hash of each row that was streamed from an outbox
 	// while that had a backfill to finish.
 	Streamed map[int][]byte

@@ -23,8 +23,9 @@ type Publication struct {
 	Version string
 	// Ours says that this connector created it, and so may alter it.
 	Ours bool
-	// Complete says that it publishes inserts, updates and deletes.
-	Complete bool
+	// Complete says that it publishes inserts, updates and deletes, and InsertOnly that it
+	// publishes only the first of these. Its tables then need no replica identity.
+	Complete, InsertOnly bool
 	// Truncates says that it publishes truncates.
 	Truncates bool
 	AllTables bool
@@ -40,10 +41,11 @@ func ReadPublication(ctx context.Context, conn *pgx.Conn, c *config.Connector) (
 	var p Publication
 	err := conn.QueryRow(ctx, `
 		SELECT oid, concat(oid, '.', xmin), obj_description(oid, 'pg_publication') IS NOT DISTINCT FROM $2,
-			pubinsert AND pubupdate AND pubdelete, pubtruncate, puballtables, pubviaroot,
+			pubinsert AND pubupdate AND pubdelete, pubinsert AND NOT (pubupdate OR pubdelete),
+			pubtruncate, puballtables, pubviaroot,
 			to_jsonb(p) ->> 'pubgencols' IS NOT DISTINCT FROM 's'
 		FROM pg_publication p WHERE pubname = $1`, name, ownerComment(c)).
-		Scan(&p.OID, &p.Version, &p.Ours, &p.Complete, &p.Truncates, &p.AllTables, &p.ViaRoot, &p.Generated)
+		Scan(&p.OID, &p.Version, &p.Ours, &p.Complete, &p.InsertOnly, &p.Truncates, &p.AllTables, &p.ViaRoot, &p.Generated)
 	if errors.Is(err, pgx.ErrNoRows) {
 		return nil, nil
 	}

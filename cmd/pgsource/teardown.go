@@ -13,21 +13,22 @@ import (
 )
 
 func teardownCommand(a *app) *cobra.Command {
-	var yes bool
+	var o teardown.Options
 	cmd := &cobra.Command{
 		Use:   "teardown",
 		Short: "Remove a connector's slot, publication and offsets",
 		Long: `Show what a connector has created on the servers. With --yes, remove it: the
 replication slot, the stored offsets, and the publication if the connector created it.
-Data topics are never removed.
+Data topics are never removed. It refuses while the slot has events that are not in Kafka.
 
 Stop the connector first. If you run it again later, it starts over with a backfill.`,
 		Example: `  pgsource teardown
   pgsource teardown --connector shop --yes`,
 		Args: cobra.NoArgs,
-		RunE: action(func(ctx context.Context, _ []string) error { return a.teardown(ctx, yes) }),
+		RunE: action(func(ctx context.Context, _ []string) error { return a.teardown(ctx, o) }),
 	}
-	cmd.Flags().BoolVar(&yes, "yes", false, "remove what is shown")
+	cmd.Flags().BoolVar(&o.Remove, "yes", false, "remove what is shown")
+	cmd.Flags().BoolVar(&o.DiscardEvents, "discard-events", false, "go ahead even if events or logical messages are not yet in Kafka")
 	return cmd
 }
 
@@ -37,7 +38,7 @@ type teardownReport struct {
 	Removed bool `json:"removed"`
 }
 
-func (a *app) teardown(ctx context.Context, yes bool) error {
+func (a *app) teardown(ctx context.Context, o teardown.Options) error {
 	kafka, c, err := a.loadOne()
 	if err != nil {
 		return err
@@ -46,12 +47,12 @@ func (a *app) teardown(ctx context.Context, yes bool) error {
 	if err := a.refuseOwned(ctx, c.Name); err != nil {
 		return err
 	}
-	plan, err := teardown.Run(ctx, kafka, c, yes)
+	plan, err := teardown.Run(ctx, kafka, c, o)
 	switch {
 	case err != nil:
 		return err
 	case a.json:
-		return a.printJSON(teardownReport{c.Name, plan, yes})
+		return a.printJSON(teardownReport{c.Name, plan, o.Remove})
 	case plan == teardown.Plan{}:
 		_, err = fmt.Fprintf(a.stdout, "%s: nothing to remove\n", c.Name)
 		return err
@@ -67,7 +68,10 @@ func (a *app) teardown(ctx context.Context, yes bool) error {
 		rows = append(rows, []string{"offsets", report.Count(plan.OffsetRecords, "key") + " in topic " + kafka.OffsetsTopic})
 	}
 	heading, closing := "would remove", "Data topics stay. Add --yes to go ahead."
-	if yes {
+	if plan.Undelivered != "" {
+		closing = fmt.Sprintf("The slot has events that are not in Kafka, the first being %s: %s.\n%s", report.Text(plan.Undelivered), teardown.EventsRemedy, closing)
+	}
+	if o.Remove {
 		heading, closing = "removed", "Data topics stay."
 	}
 	fmt.Fprintf(a.stdout, "%s: %s\n", c.Name, heading)

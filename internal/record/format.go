@@ -54,6 +54,8 @@ type Table struct {
 	Excluded []string
 	// Masks has, by column, what stands for its values.
 	Masks map[string]config.Mask
+	// Later names columns that the table has now, but that these rows are too old for.
+	Later []string
 }
 
 // Event is one change or backfill row.

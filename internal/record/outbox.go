@@ -26,6 +26,8 @@ type OutboxEncoder struct {
 	// key and timestamp are nil if the file names no column.
 	key, payload, timestamp *eventPart
 	headers                 []eventHeader
+	// tooOld, if set, is the failure of every row.
+	tooOld *ValueError
 
 	name, keyText []byte // scratch
 }
@@ -54,13 +56,14 @@ func (f *Format) CompileOutbox(t Table) (*OutboxEncoder, error) {
 		names = slices.Insert(slices.Delete(names, at, at+1), 0, "id")
 	}
 	for _, name := range names {
-		if column := o.Headers[name]; !slices.Contains(t.Excluded, column) {
+		if column := o.Headers[name]; !slices.Contains(t.Excluded, column) && !slices.Contains(t.Later, column) {
 			e.headers = append(e.headers, eventHeader{name, p.plan("headers", column, f.headerCodec)})
 		}
 	}
 	if p.err != nil {
 		return nil, p.err
 	}
+	e.tooOld = p.tooOld
 	if e.timestamp != nil {
 		if base, _ := t.Columns[e.timestamp.index].Underlying(); base.OID != pgtype.TimestampOID && base.OID != pgtype.TimestamptzOID {
 			return nil, fault.New(fault.TableUnsupported, "column %q of %s is the outbox's timestamp, but is masked or of another type", o.Timestamp, t.Name).
@@ -73,6 +76,9 @@ func (f *Format) CompileOutbox(t Table) (*OutboxEncoder, error) {
 // Topic returns the name of a row's topic, which lasts until the next call. Its errors
 // never show the name.
 func (e *OutboxEncoder) Topic(t row.Tuple) ([]byte, error) {
+	if e.tooOld != nil {
+		return nil, e.tooOld
+	}
 	name := e.name[:0]
 	for i, p := range e.parts {
 		name = append(name, e.literals[i]...)
@@ -120,6 +126,9 @@ func (e *OutboxEncoder) quotedParts() (list string) {
 
 // Append appends the event of the row ev.After. On an error it appends nothing.
 func (e *OutboxEncoder) Append(out *Buffer, ev *Event, topic *kafka.Topic) error {
+	if e.tooOld != nil {
+		return e.tooOld
+	}
 	f, t := e.Rows.format, ev.After
 	key, err := e.appendPart(e.keyText[:0], e.key, t)
 	if err != nil {

@@ -35,6 +35,8 @@ type eventCodec struct {
 type partPlanner struct {
 	rows *Encoder
 	err  error
+	// tooOld is set if the rows lack a column that their events cannot do without.
+	tooOld *ValueError
 }
 
 // plan returns the part for the column that an attribute of the outbox block names, if any.
@@ -43,6 +45,12 @@ func (p *partPlanner) plan(attribute, name string, codec func(sqltype.Column) ev
 	at := slices.IndexFunc(t.Columns, func(c sqltype.Column) bool { return c.Name == name })
 	switch {
 	case name == "" || p.err != nil:
+		return nil
+	case at < 0 && slices.Contains(t.Later, name):
+		if attribute == "topic" || attribute == "payload" {
+			halt := fault.New(fault.ValueUnsupported, "an event of %s is older than its column %q, which the outbox block needs for %s", t.Name, name, attribute)
+			p.tooOld = &ValueError{Halt: halt.Fix("in %s, name a column that the table had then, until pgsource has passed the event", attribute), Column: name}
+		}
 		return nil
 	case at < 0:
 		p.err = fault.New(fault.TableUnsupported, "%s in the outbox block names %q, but %s has no such published column", attribute, name, t.Name).
@@ -78,7 +86,7 @@ func (e *OutboxEncoder) appendPart(dst []byte, p *eventPart, t row.Tuple) (_ []b
 		}
 	case v.Kind == row.TooLarge:
 		halt := fault.New(fault.RecordTooLarge, "column %q of %s has %d bytes, above pgsource's limit of %d for a row", p.name, e.Rows.table.Name, v.Size, row.MaxBytes)
-		return nil, &ValueError{Halt: halt.Fix("have the application write smaller events"), Column: p.name, Size: int(v.Size)}
+		return nil, &ValueError{Halt: halt.Fix("no topic can take it: in the outbox block, name another column in its place until pgsource has passed the event"), Column: p.name, Size: int(v.Size)}
 	default: // a row filter has turned an update into an insert
 		halt := fault.New(fault.ValueUnsupported, "a row of %s came without its column %q", e.Rows.table.Name, p.name)
 		return nil, &ValueError{Halt: halt.Fix("take the table's row filter out of the publication"), Column: p.name}

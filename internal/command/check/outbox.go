@@ -17,6 +17,8 @@ func (c *checker) checkOutbox(plan *tables.Plan, stored offsets.Table) (backfill
 	name, h := plan.Def.Name, stored.History.Outbox
 	c.failTable(name, plan.OutboxProblem(c.connector, stored))
 	switch {
+	case c.stored != nil && c.stored.Position != nil && plan.Late(stored), h != nil && h.Late:
+		return "chunked"
 	case !c.connector.Backfills(name):
 		return "never"
 	case h != nil && len(c.stored.Token.Of(name)) == 0 && !stored.Copied:

@@ -30,11 +30,22 @@ type Plan struct {
 	Publication string `json:"publication,omitempty"`
 	// OffsetRecords counts the connector's keys in the offsets topic.
 	OffsetRecords int `json:"offset_records"`
+	// Undelivered says what the first event is that only the slot has, if there is one.
+	Undelivered string `json:"undelivered,omitempty"`
 }
 
-// Run returns the plan, and with remove carries it out. A run that is cut short
+// Options say what Run may do.
+type Options struct {
+	// Remove carries the plan out, and DiscardEvents does so even if events are not yet delivered.
+	Remove, DiscardEvents bool
+}
+
+// EventsRemedy says what to do about a plan with Undelivered.
+const EventsRemedy = "deliver them with `pgsource run --drain`, or add --discard-events to give them up"
+
+// Run returns the plan, and with Remove carries it out. A run that is cut short
 // is finished by the next.
-func Run(ctx context.Context, cfg config.Kafka, c *config.Connector, remove bool) (Plan, error) {
+func Run(ctx context.Context, cfg config.Kafka, c *config.Connector, o Options) (Plan, error) {
 	conn, err := postgres.Connect(ctx, c)
 	if err != nil {
 		return Plan{}, err
@@ -55,8 +66,17 @@ func Run(ctx context.Context, cfg config.Kafka, c *config.Connector, remove bool
 	if err := checkServer(ctx, conn, c, state.Position); err != nil {
 		return plan, err
 	}
-	if plan.OffsetRecords = len(store.Erase(state)); !remove {
+	plan.OffsetRecords = len(store.Erase(state))
+	if !o.DiscardEvents {
+		if plan.Undelivered, err = findEvent(ctx, conn, c, state); err != nil {
+			return plan, fmt.Errorf("cannot tell whether all events are delivered (add --discard-events to go ahead anyway): %w", err)
+		}
+	}
+	switch {
+	case !o.Remove:
 		return plan, nil
+	case plan.Undelivered != "":
+		return plan, fmt.Errorf("the slot has events that are not in Kafka, the first being %s: %s", plan.Undelivered, EventsRemedy)
 	}
 	// The slot goes first: the server refuses to drop one that is in use.
 	if err := dropSlot(ctx, conn, plan.Slot); err != nil {

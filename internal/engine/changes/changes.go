@@ -98,7 +98,7 @@ func (cs *Changes) take(input []wal.Message) (between bool, err error) {
 			return true, cs.stream.Pass(m.LSN)
 		}
 	case wal.Describe:
-		cs.relations[m.Relation.OID], cs.described = &relation{Relation: m.Relation}, m.Relation.OID
+		cs.relations[m.Relation.OID], cs.described = &relation{Relation: m.Relation, described: m.Relation}, m.Relation.OID
 	case wal.Insert, wal.Update, wal.Delete, wal.Truncate:
 		return false, cs.count(input)
 	case wal.Ignored:
@@ -154,10 +154,15 @@ func (cs *Changes) writerOf(t *roster.Table) writer {
 
 func (cs *Changes) change(input []wal.Message) error {
 	r, err := cs.bind(input[0].Table)
-	if err != nil || r.table == nil {
+	switch {
+	case err != nil:
 		return err
+	case r.table != nil:
+		return r.writer.change(r, input)
+	case r.held != nil && r.heldRoute.IsEvent(operations[input[0].Kind].name):
+		return r.held
 	}
-	return r.writer.change(r, input)
+	return nil
 }
 
 // truncate emits a TRUNCATE of one or more tables.

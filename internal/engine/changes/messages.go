@@ -38,7 +38,7 @@ func (cs *Changes) takeLogical(m *wal.Message) (between bool, err error) {
 	if message.Transactional {
 		ev.CommitLSN, ev.Seq, ev.XID, ev.Time = uint64(cs.stream.Commit().LSN), cs.stream.Changes(), cs.stream.XID(), cs.stream.Commit().Time
 	}
-	if err := cs.leaveOutMessage(message, &ev, cs.emitMessage(m, &ev)); err != nil {
+	if err := cs.leaveOutMessage(m, &ev, cs.emitMessage(m, &ev)); err != nil {
 		return false, err
 	}
 	if !message.Transactional {
@@ -63,13 +63,13 @@ func (cs *Changes) emitMessage(m *wal.Message, ev *record.Event) (err error) {
 	if m.Oversized {
 		halt := fault.New(fault.RecordTooLarge, "a logical message with prefix %q at %s has %d bytes, above pgsource's limit of %d",
 			message.Prefix, message.LSN, message.Size, row.MaxBytes)
-		return &record.ValueError{Halt: halt.Fix("take its prefix out of the messages block until pgsource has passed it"), Column: "content", Size: message.Size}
+		return halt.Fix("take its prefix out of the messages block until pgsource has passed it")
 	}
 	return cs.out.EmitMessage(cs.messages.encoder, ev, message, &topic.Topic)
 }
 
 // leaveOutMessage is roster.LeaveOutRow for a message.
-func (cs *Changes) leaveOutMessage(message *wal.LogicalMessage, ev *record.Event, failure error) error {
+func (cs *Changes) leaveOutMessage(m *wal.Message, ev *record.Event, failure error) error {
 	cause, ok := errors.AsType[*record.ValueError](failure)
 	switch {
 	case !ok:
@@ -78,7 +78,12 @@ func (cs *Changes) leaveOutMessage(message *wal.LogicalMessage, ev *record.Event
 		return cause.In(fault.OfMessage)
 	}
 	notices := tables.ErrorsTopic(cs.config).Name
-	cs.out.Put(cs.messages.encoder.Notice(notices, ev, message.Prefix, cause, cs.out.Now()))
+	notice := cs.messages.encoder.Notice(notices, ev, m.Logical.Prefix, cause, cs.out.Now())
+	whole := record.UndeliveredMessage(tables.UndeliveredTopic(cs.config).Name, notice, m.Logical.Content)
+	if err := cs.roster.Keep(whole, cause); err != nil {
+		return err
+	}
+	cs.out.Put(notice)
 	cs.stream.LeftMessageOut()
 	if cs.out.Now().Sub(cs.messages.leftOutLogged) >= leftOutLogEvery {
 		cs.messages.leftOutLogged = cs.out.Now()

@@ -20,7 +20,9 @@ import (
 
 // relation is the stream's description of a table, and what is compiled from it.
 type relation struct {
+	// Relation is described, but for an event topic with the names that the file now needs.
 	*wal.Relation
+	described *wal.Relation
 	// leaves are the partitions that the stream has described with it, until they are noted.
 	leaves []uint32
 	// examined says that the catalog has been asked about it.
@@ -41,6 +43,9 @@ type binding struct {
 	// table is nil if the relation's changes are not ours to deliver.
 	table  *roster.Table
 	writer writer
+	// held is then the problem of its table, if that has an event topic, and heldRoute its route.
+	held      *fault.Halt
+	heldRoute *tables.Route
 	// An outbox has the second of these encoders, and any other table the first.
 	encoder *record.Encoder
 	outbox  *record.OutboxEncoder
@@ -101,9 +106,14 @@ func (cs *Changes) bind(oid uint32) (*relation, error) {
 		}
 		r.examined = true
 	}
-	r.binding = binding{}
-	if t := cs.roster.ByOID(oid); t != nil {
+	r.binding, r.Relation = binding{}, r.described
+	if t := cs.roster.ByOID(oid); t == nil {
+		r.heldRoute, r.held = cs.roster.HeldEvents(oid, cs.polls.Latest())
+	} else {
 		obstacle, err := cs.compile(r, t)
+		if obstacle != "" && t.SendsEvents() {
+			return nil, tables.UnclearEvent(t.Stored().Name, obstacle, cs.polls.Latest().Catalog, t.Stored().Catalog.OID)
+		}
 		if obstacle != "" { // the table comes back with a backfill when the stream has caught up with the catalog
 			cs.roster.Leave(t, obstacle)
 		}
@@ -119,7 +129,7 @@ func (cs *Changes) bind(oid uint32) (*relation, error) {
 // it is new, renamed or keyed anew, or that a record of it could show an excluded column.
 func (cs *Changes) examine(r *relation) error {
 	t := cs.roster.ByOID(r.OID)
-	arrived := t == nil && (cs.config.Selects(r.name()) || cs.polls.Latest().LeavesStream())
+	arrived := t == nil && (cs.config.Selects(r.name()) || cs.polls.Latest().LeavesStream() || cs.newEvents(r))
 	var renamed, rekeyed, guarded bool
 	if t != nil {
 		_, fits := cs.writerOf(t).locate(r, t)
@@ -144,6 +154,12 @@ func (cs *Changes) examine(r *relation) error {
 	return cs.roster.Review(def, poll)
 }
 
+// newEvents reports whether the relation is an insert-only table under a name that it no longer has.
+func (cs *Changes) newEvents(r *relation) bool {
+	def := cs.polls.Latest().Table(r.OID)
+	return def != nil && cs.config.InsertOnly(def.Name)
+}
+
 // foreign reports whether the relation brings rows with another table's excluded column.
 func (cs *Changes) foreign(r *relation, t *roster.Table) bool {
 	others := func(oid uint32) bool { return len(cs.roster.Exclusions().Others(oid, t.Stored().Name)) > 0 }
@@ -162,6 +178,13 @@ func (cs *Changes) exposes(r *relation, t *roster.Table, def *catalog.Table) boo
 
 // compile binds the relation to a table, or says why its changes cannot be delivered.
 func (cs *Changes) compile(r *relation, t *roster.Table) (obstacle health.Exit, err error) {
+	var needed []string
+	if !t.Mirrors() {
+		needed = tables.Needed(cs.config, t.Stored().Name)
+		if err := cs.usePresentNames(r, t, needed); err != nil {
+			return "", err
+		}
+	}
 	found, fits := cs.writerOf(t).locate(r, t)
 	if !fits {
 		return health.KeyUnclear, nil
@@ -173,15 +196,9 @@ func (cs *Changes) compile(r *relation, t *roster.Table) (obstacle health.Exit, 
 	if err != nil {
 		return "", err
 	}
-	stored := t.Stored()
-	def := cs.polls.Latest().Table(stored.Catalog.OID)
-	if def != nil && def.OID != stored.Catalog.OID { // it has become a partition
-		def = nil
-	}
-	selection := tables.Select(cs.config, stored.Name)
-	omit, known := cs.roster.Exclusions().Screen(tables.Described{
-		Relation: r.Relation, XID: cs.stream.XID(), Stored: stored, Selection: selection, Def: def,
-	})
+	described := cs.describe(r, t)
+	stored, def, selection := described.Stored, described.Def, described.Selection
+	omit, known := cs.screen(described, t, needed)
 	if !known || cs.foreign(r, t) || slices.ContainsFunc(slices.Concat(found.key, found.messageKey), func(at int) bool { return slices.Contains(omit, r.Columns[at].Name) }) {
 		return health.ExclusionUnclear, nil
 	}
@@ -197,7 +214,7 @@ func (cs *Changes) compile(r *relation, t *roster.Table) (obstacle health.Exit, 
 	}
 	layout := record.Table{
 		Name: stored.Name, Topic: stored.Topic, Columns: b.columns, Excluded: omit, Masks: selection.Masks,
-		Key: found.messageKey, ChosenKey: t.Route().Key != nil, Identity: found.key, Tag: t.Route().Tag,
+		Key: found.messageKey, ChosenKey: t.Route().Key != nil, Identity: found.key, Tag: t.Route().Tag, Later: described.Later(needed),
 	}
 	if err := b.writer.compile(&b, layout); err != nil {
 		return "", err
@@ -205,6 +222,43 @@ func (cs *Changes) compile(r *relation, t *roster.Table) (obstacle health.Exit, 
 	b.enums = tables.NewEnums(b.columns, omit)
 	r.binding = b
 	return "", nil
+}
+
+// describe returns what package tables needs to tell the relation's columns apart.
+func (cs *Changes) describe(r *relation, t *roster.Table) tables.Described {
+	stored := t.Stored()
+	def := cs.polls.Latest().Table(stored.Catalog.OID)
+	if def != nil && def.OID != stored.Catalog.OID { // it has become a partition
+		def = nil
+	}
+	return tables.Described{Relation: r.Relation, XID: cs.stream.XID(), Stored: stored, Selection: tables.Select(cs.config, stored.Name), Def: def}
+}
+
+// usePresentNames has the columns that an event needs found under the names that they have now.
+func (cs *Changes) usePresentNames(r *relation, t *roster.Table, needed []string) error {
+	names := slices.Concat(needed, t.Stored().Key)
+	if !slices.Contains(r.indexes(names, true), -1) {
+		return nil
+	}
+	if err := cs.polls.CatchUp(); err != nil {
+		return err
+	}
+	r.Relation = cs.describe(r, t).Renamed(names)
+	return nil
+}
+
+// screen returns the columns that no record may show, and reports false if it cannot tell. An
+// outbox sends only the needed ones, so it can do without all others that are in doubt.
+func (cs *Changes) screen(d tables.Described, t *roster.Table, needed []string) (omit []string, known bool) {
+	omit, known = cs.roster.Exclusions().Screen(d)
+	if known || !t.Route().Outbox {
+		return omit, known
+	}
+	d.Omitted = d.Doubtful()
+	if slices.ContainsFunc(needed, func(name string) bool { return slices.Contains(d.Omitted, name) }) {
+		return nil, false
+	}
+	return cs.roster.Exclusions().Screen(d)
 }
 
 // strandedInSharedTopic reports whether a table's records would go to its stored topic with

@@ -57,6 +57,7 @@ func (w rowWriter) change(r *relation, input []wal.Message) error {
 			return w.Changes.change(input)
 		}
 		if err = w.failed(r, m, err); err != nil || t.Stored().Idle() {
+			w.out.Cut(before)
 			return err
 		}
 	}
@@ -142,7 +143,7 @@ func (w rowWriter) emitMove(r *relation, m *wal.Message, c *change, leaveOut boo
 func (w rowWriter) emitKeyed(r *relation, ev *record.Event) error {
 	ev.Partition, ev.Lenient = kafka.Partition(ev.Key, r.table.Stored().Partitions), r.retyped == w.stream.Commit().LSN
 	err := w.out.Emit(r.table.Target(), r.encoder, ev)
-	if err == nil || !w.config.Isolate || ev.Before == nil || r.key == nil || errors.Is(err, record.ErrStaleType) {
+	if err == nil || !w.config.Isolate || !r.table.Mirrors() || ev.Before == nil || r.key == nil || errors.Is(err, record.ErrStaleType) {
 		return err
 	}
 	// The change that shrinks or deletes a row must get through, so it gives up the old row.

@@ -21,6 +21,8 @@ type Table struct {
 	Route Route `json:"route,omitzero"`
 	// Outbox is set if the table was last delivered as one. What it points to is never changed.
 	Outbox *Outbox `json:"outbox,omitempty"`
+	// Initial says that it was an outbox at the connector's first run.
+	Initial bool `json:"initial,omitempty"`
 
 	// HeldUntil keeps a table out until the stream is past changes whose excluded columns
 	// are not known.
@@ -59,6 +61,8 @@ type Route struct {
 type Outbox struct {
 	// Topics has those that its rows were the first to name.
 	Topics []string `json:"topics,omitempty"`
+	// Late says that it appeared after the first run, and is backfilled for that.
+	Late bool `json:"late,omitempty"`
 }
 
 // Published is what records were made from that the stored fingerprint does not show.

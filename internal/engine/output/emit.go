@@ -3,6 +3,8 @@ package output
 import (
 	"fmt"
 
+	"github.com/twmb/franz-go/pkg/kgo"
+
 	"github.com/pgsource/pgsource/config"
 	"github.com/pgsource/pgsource/internal/engine/meter"
 	"github.com/pgsource/pgsource/internal/fault"
@@ -102,5 +104,17 @@ func (o *Output) EmitMessage(encoder *record.MessageEncoder, ev *record.Event, m
 		return tooLarge(what, ev, size, topic.Name, topic.MaxBytes, fault.OfMessage, "content")
 	}
 	o.count(config.TableName{}, ev)
+	return nil
+}
+
+// PutUndelivered appends the copy of an event that was left out for a cause. It halts if the
+// copy's topic would refuse it.
+func (o *Output) PutUndelivered(whole *kgo.Record, maxBytes int, cause *fault.Halt) error {
+	size := kafka.RecordBytes(whole) + recordFraming
+	if maxBytes > 0 && size > maxBytes {
+		return fault.New(fault.RecordTooLarge, "%s. Its copy for topic %q has %d bytes, but that takes %d", cause.Detail, whole.Topic, size, maxBytes).
+			WithRecord(whole.Topic, size).Fix("raise the topic's max.message.bytes")
+	}
+	o.Put(whole)
 	return nil
 }

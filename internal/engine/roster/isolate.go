@@ -6,6 +6,8 @@ import (
 	"time"
 	"unicode/utf8"
 
+	"github.com/twmb/franz-go/pkg/kgo"
+
 	"github.com/pgsource/pgsource/internal/engine/health"
 	"github.com/pgsource/pgsource/internal/engine/tables"
 	"github.com/pgsource/pgsource/internal/fault"
@@ -28,7 +30,11 @@ func (r *Roster) LeaveOutRow(t *Table, encoder *record.Encoder, ev *record.Event
 		return cause.In(fault.OfRow)
 	}
 	notices, now := tables.ErrorsTopic(r.config).Name, r.out.Now()
-	r.out.Put(encoder.Notice(notices, ev, cause, now))
+	notice := encoder.Notice(notices, ev, cause, now)
+	if err := r.keepEvent(t, encoder, ev, notice, cause); err != nil {
+		return err
+	}
+	r.out.Put(notice)
 	event := health.LeftRowOut{Reason: cause.Reason, Key: keyOf(ev.After, identity)}
 	if cause.Topic != "" {
 		event.Limit = t.target.MaxBytes
@@ -40,6 +46,18 @@ func (r *Roster) LeaveOutRow(t *Table, encoder *record.Encoder, ev *record.Event
 			"remedy", cause.Remedy, "notices", notices)
 	}
 	return nil
+}
+
+// keepEvent appends the whole copy of a row that is left out, unless the table can make up for it.
+func (r *Roster) keepEvent(t *Table, encoder *record.Encoder, ev *record.Event, notice *kgo.Record, cause *record.ValueError) error {
+	if t.Mirrors() || ev.Op == record.Read && !t.route.Outbox {
+		return nil
+	}
+	whole, err := encoder.Undelivered(tables.UndeliveredTopic(r.config).Name, notice, ev)
+	if err != nil || whole == nil && ev.Op == record.Read { // an old row is still in its table
+		return err
+	}
+	return r.Keep(whole, cause)
 }
 
 // keyOf returns nil unless the row has the whole key, as text that can be stored.
@@ -63,7 +81,7 @@ func (r *Roster) SetAside(t *Table, failure error) error {
 func (r *Roster) setAside(t *Table, failure error) error {
 	halt := fault.As(failure)
 	switch {
-	case halt == nil || halt.Reason == fault.Internal:
+	case halt == nil || halt.Reason == fault.Internal || t.SendsEvents():
 		return failure
 	case !r.config.Isolate:
 		return halt.In(fault.OfTable)
@@ -79,14 +97,20 @@ func (r *Roster) resting(t *Table) bool {
 }
 
 // Refuse sets aside the tables whose topic refused the last epoch's records. Only a connector
-// that isolates errors gets here. An outbox stays, and each of its events gets a notice.
-func (r *Roster) Refuse(halt *fault.Halt) {
+// that isolates errors gets here. An event topic halts it, unless it has lowered its limit:
+// this epoch knows the new one.
+func (r *Roster) Refuse(halt *fault.Halt) error {
+	defer r.reindex()
 	for _, t := range r.inOrder() {
-		if t.stored.Topic == halt.Topic && !t.stored.Idle() && !t.route.Outbox {
+		switch {
+		case t.stored.Topic != halt.Topic || t.stored.Idle():
+		case t.Mirrors():
 			r.block(t, health.Stopped{Problem: halt, SetAside: true})
+		case halt.Reason != fault.RecordTooLarge:
+			return halt
 		}
 	}
-	r.reindex()
+	return nil
 }
 
 // RetryNow ends the rest of each table and job that has failed. It is for the start of the

@@ -24,17 +24,22 @@ type outboxes struct {
 	poll     *ask.Poll
 	ofTables tables.TopicSet
 	streamed streamedRows
+	// unstarted is set until the first poll of the connector's first run has been seen.
+	unstarted bool
 }
 
-func (r *Roster) restoreOutboxes(state *offsets.State) {
+func (r *Roster) restoreOutboxes(state *offsets.State, first *ask.Poll) {
 	o := &r.outboxes
+	o.unstarted = state.Unstarted && len(state.Tables) == 0
 	o.names, o.streamed = tables.NewNames(r.config, r.store.Topic()), restoreStreamed(state.Streamed)
 	for _, t := range r.inOrder() {
 		h := t.stored.History.Outbox
 		if h != nil && t.stored.Topic == t.route.Topic {
 			o.names.Restore(t.stored.Topic, h.Topics)
 		}
-		if h != nil && !t.route.Outbox && !t.stored.Idle() {
+		now, exists := first.Names[t.stored.Catalog.OID]
+		relabelled := exists && r.config.Table(now).Outbox != nil
+		if h != nil && !t.route.Outbox && !t.stored.Idle() && !relabelled {
 			r.leave(t, health.Departure{Why: health.NoLongerOutbox})
 		}
 	}
@@ -78,7 +83,7 @@ func (r eventCarrier) provide(t *Table, plan *tables.Plan) (ask.Provided, *fault
 		return standIn, nil, nil
 	}
 	topic, err := r.topic(t, plan.Topic, plan.Compacted(), false)
-	if problem := cmp.Or(topic.Refusal, plan.TopicProblem(topic.Topic)); problem != nil && !r.config.Isolate {
+	if problem := cmp.Or(topic.Refusal, plan.TopicProblem(topic.Topic)); problem != nil {
 		return standIn, nil, problem
 	}
 	return standIn, nil, err
@@ -88,13 +93,34 @@ func (eventCarrier) compile(*Table, *tables.Plan, *offsets.Table) (*record.Encod
 	return nil, nil
 }
 
-func (eventCarrier) essential(t *Table) bool { return !t.stored.Idle() }
+// formerOutbox returns what is stored of an outbox under a name that it had before, or nil.
+func (r *Roster) formerOutbox(t *Table, def *catalog.Table) (former *offsets.Table) {
+	if !t.route.Outbox || !t.stored.Idle() && t.stored.Catalog.OID == def.OID {
+		return nil
+	}
+	for _, other := range r.inOrder() {
+		same := other != t && other.stored.History.Outbox != nil && other.stored.Catalog.OID == def.OID
+		if same && (!other.stored.Idle() || former == nil && t.stored.History.Outbox == nil) {
+			former = &other.stored
+		}
+	}
+	return former
+}
 
-// wasOutbox reports whether a table that becomes an outbox has sent events under another name.
-func (r *Roster) wasOutbox(t *Table, def *catalog.Table) bool {
-	return t.route.Outbox && t.stored.History.Outbox == nil && slices.ContainsFunc(r.inOrder(), func(other *Table) bool {
-		return other.stored.History.Outbox != nil && other.stored.Catalog.OID == def.OID
-	})
+// noteArrivals stores which outboxes were there at the connector's first run. Any other
+// may have had events before it was published.
+func (r *Roster) noteArrivals(poll *ask.Poll) {
+	if !r.outboxes.unstarted {
+		return
+	}
+	r.outboxes.unstarted = false
+	for _, def := range poll.Tables {
+		if def.OID != 0 && r.config.Table(def.Name).Outbox != nil {
+			t := r.Named(def.Name)
+			t.stored.History.Initial = true
+			r.save(t)
+		}
+	}
 }
 
 // EmitEvent appends the event of an outbox's row, or else the notice that it is left out.
@@ -118,7 +144,11 @@ func (r *Roster) AskingForTopics() bool { return r.topics.Gathering() }
 // eventTopic returns the topic for a row, which is created if need be.
 func (r *Roster) eventTopic(t *Table, encoder *record.OutboxEncoder, tuple row.Tuple) (kafka.Topic, error) {
 	if !record.IsTemplate(t.route.Topic) {
-		return r.usableTopic(t, t.route.Topic, func() error { return &record.ValueError{Halt: tables.CompactedEvents(t.stored.Name, t.route.Topic)} })
+		topic, err := r.usableTopic(t, t.route.Topic, func() error { return tables.CompactedEvents(t.stored.Name, t.route.Topic) })
+		if refusal, ok := errors.AsType[*record.ValueError](err); ok { // it is no fault of this row
+			return topic, refusal.Halt
+		}
+		return topic, err
 	}
 	name, err := r.nameTopic(t, encoder, tuple)
 	if err != nil {
@@ -134,11 +164,12 @@ func (r *Roster) eventTopic(t *Table, encoder *record.OutboxEncoder, tuple row.T
 		r.outboxes.names.Release(name)
 	default: // the topic exists now, so it counts even if the event is left out
 		name.Stored = true
-		var named []string
+		var next history.Outbox
 		if h := t.stored.History.Outbox; h != nil {
-			named = slices.Clip(h.Topics)
+			next = *h
 		}
-		t.stored.History.Outbox = &history.Outbox{Topics: append(named, name.Topic)}
+		next.Topics = append(slices.Clip(next.Topics), name.Topic)
+		t.stored.History.Outbox = &next
 		r.save(t)
 	}
 	return topic, err

@@ -26,8 +26,6 @@ type carrier interface {
 	provide(t *Table, plan *tables.Plan) (topic ask.Provided, problem *fault.Halt, err error)
 	// compile returns the encoder of the plan's rows if there is one, and next may need it.
 	compile(t *Table, plan *tables.Plan, next *offsets.Table) (*record.Encoder, error)
-	// essential reports whether the table's problems halt, even if only a wildcard selects it.
-	essential(t *Table) bool
 }
 
 func (r *Roster) carrierOf(t *Table) carrier {
@@ -55,8 +53,17 @@ func (r *Roster) ReviewUrgent(poll *ask.Poll) error {
 	defer r.reindex()
 	var all round
 	r.outboxes.poll, r.outboxes.ofTables = poll, nil
+	r.noteArrivals(poll)
 	if !all.goesOn(r.provideOwnTopics()) {
 		return all.err
+	}
+	for _, def := range poll.Tables {
+		if !r.relabelled(def) {
+			continue
+		}
+		if err := r.review(def, poll); err != nil {
+			return err // its former name must not leave before it has joined
+		}
 	}
 	for _, t := range r.inOrder() {
 		switch {
@@ -119,7 +126,13 @@ func (r *Roster) ReviewAll(poll *ask.Poll) error {
 	}
 	for _, t := range r.inOrder() {
 		if t.poll < poll.Serial {
-			r.leave(t, departure(t.stored, poll))
+			followed, err := r.followRenamed(t, poll)
+			if err != nil {
+				return err
+			}
+			if !followed {
+				r.leave(t, departure(t.stored, poll))
+			}
 		}
 		if t.poll <= poll.Serial {
 			r.forgetDropped(t, poll)
@@ -178,12 +191,16 @@ func (r *Roster) review(def *catalog.Table, poll *ask.Poll) error {
 	return nil
 }
 
-// leaveOut stops a table that is in the catalog. One that is named outright halts, as
-// does an outbox that is being delivered, unless the connector isolates errors.
+// leaveOut stops a table that is in the catalog. One that sends events halts. So does one
+// that is named outright, unless the connector isolates errors.
 func (r *Roster) leaveOut(t *Table, plan *tables.Plan, problem *fault.Halt, poll *ask.Poll) error {
 	// A table that was delivered may be between its DROP and its CREATE.
 	dropped := plan.Def.OID == 0 && t.stored.Topic != ""
-	if problem != nil && !dropped && !r.config.Isolate && (r.carrierOf(t).essential(t) || slices.Contains(r.config.Named(), t.stored.Name)) {
+	switch {
+	case problem == nil || dropped:
+	case t.SendsEvents():
+		return problem
+	case !r.config.Isolate && slices.Contains(r.config.Named(), t.stored.Name):
 		return problem.In(fault.OfTable)
 	}
 	t.poll = poll.Serial
@@ -201,7 +218,7 @@ func (r *Roster) leaveOut(t *Table, plan *tables.Plan, problem *fault.Halt, poll
 // admit has a table delivered by a plan.
 func (r *Roster) admit(t *Table, plan *tables.Plan, topic ask.Provided, poll *ask.Poll) error {
 	def, old := plan.Def, t.stored
-	facts := tables.Facts{Topic: topic.Topic, HasRecords: topic.HasRecords, Sees: r.seenBy(poll), WasOutbox: r.wasOutbox(t, def)}
+	facts := tables.Facts{Topic: topic.Topic, HasRecords: topic.HasRecords, Sees: r.seenBy(poll), Former: r.formerOutbox(t, def)}
 	if other := r.writers[topic.Name]; other != nil && other != t {
 		facts.TopicTaken = !plan.Shared() || other.stored.History.Route.Field == ""
 	}

@@ -133,7 +133,7 @@ func New(o Options, state *offsets.State, first *ask.Poll, streamFrom wal.LSN) *
 			r.joiners = append(r.joiners, t)
 		}
 	}
-	r.restoreOutboxes(state)
+	r.restoreOutboxes(state, first)
 	r.changed = true
 	r.reindex()
 	return r

@@ -76,5 +76,3 @@ func (r rowCarrier) compile(t *Table, plan *tables.Plan, next *offsets.Table) (*
 	}
 	return encoder, err
 }
-
-func (rowCarrier) essential(*Table) bool { return false }

@@ -58,7 +58,8 @@ func (r outboxRig) read(last bool, ids ...int) string {
 	return r.events()
 }
 
-// events commits all that is ready, and returns each record as topic:value.
+// events commits all that is ready, and returns each record as topic:value. A notice
+// stands for itself and for the copy of its event.
 func (r outboxRig) events() string {
 	var all []string
 	for r.Ready() {
@@ -66,7 +67,7 @@ func (r outboxRig) events() string {
 		for _, record := range batch.Records {
 			if r.ledger.Add(record); record.Topic == "c.errors" {
 				all = append(all, "notice")
-			} else if record.Topic != "offsets" {
+			} else if record.Topic != "offsets" && record.Topic != "c.undelivered" {
 				all = append(all, record.Topic+":"+string(record.Value))
 			}
 		}
@@ -166,8 +167,11 @@ func TestOutboxTopicsAreLimitedAcrossRestarts(t *testing.T) {
 func TestTopicOfAnEventThatIsLeftOutCounts(t *testing.T) {
 	r := newOutboxRig(t, false)
 	r.options.Config.Isolate = true
+	// The event has the id five times, and is too large. Its copy has it twice.
+	r.options.Config.Overrides[nameOf(tableA)].Outbox.Headers = map[string]string{"a": "id", "b": "id", "c": "id", "d": "id"}
 	r.copied()
-	large := wal.Message{Kind: wal.Insert, Table: tableA, New: row.Pack(nil, [][]byte{make([]byte, rigMaxBytes), []byte("x")})}
+	id := strings.Repeat("1", rigMaxBytes/5)
+	large := wal.Message{Kind: wal.Insert, Table: tableA, New: row.Pack(nil, [][]byte{[]byte(id), []byte("x")})}
 	equal(t, "too large", r.stream(large), "notice")
 	r.start()
 	equal(t, "after a restart", r.stream(event(1, "y"), event(2, "z")), "y:1 notice")
@@ -178,21 +182,19 @@ func TestOutboxThatCannotBeDelivered(t *testing.T) {
 		r := newOutboxRig(t, true)
 		r.options.Config.Isolate = isolate
 		r.copied()
-		whole := r.defs[0]
-		r.defs[0].Columns = whole.Columns[:1]
-		if r.tick(); !isolate { // although no entry of `tables` names it
-			equal(t, "halt", fault.Is(r.Err(), fault.TableUnsupported), true)
-			continue
-		}
-		equal(t, "while it is left out", r.stream(event(1, "t")), "")
-		r.defs[0] = whole
-		r.lsn += 100
-		r.Observe(r.poll()) // which the stream has yet to reach
-		r.lsn -= 100
-		equal(t, "once it is back", r.stream(event(2, "t")), "t:2")
-		equal(t, "report", r.report(tableA), health.EventsMissed)
-		equal(t, "entries", r.remaining(), "")
+		r.defs[0].Columns = r.defs[0].Columns[:1]
+		r.tick()
+		equal(t, "halt", fault.Is(r.Err(), fault.TableUnsupported), true) // although no entry of `tables` names it
 	}
+}
+
+func TestEventOfAnOutboxThatIsRefusedHalts(t *testing.T) {
+	r := newOutboxRig(t, false)
+	r.options.Config.Isolate = true
+	r.defs[0].Columns = r.defs[0].Columns[:1]
+	r.copied()
+	equal(t, "delivered", r.stream(event(1, "t")), "")
+	equal(t, "halt", fault.Is(r.Err(), fault.TableUnsupported), true)
 }
 
 func TestRenamedOutboxIsNotBackfilledAgain(t *testing.T) {
@@ -225,7 +227,7 @@ func TestOutboxThatIsRefusedAtFirstReportsWhatItMissed(t *testing.T) {
 	whole.Unreadable = unreadable // an outbox needs no grant
 	r.defs[0].Columns = whole.Columns[:1]
 	r.copied()
-	equal(t, "while it is left out", r.stream(event(1, "t")), "")
+	equal(t, "until it has an event", r.Err(), nil)
 	r.defs[0] = whole
 	r.lsn += 100
 	r.Observe(r.poll()) // which the stream has yet to reach

@@ -152,7 +152,7 @@ func (s *Sequencer) resume(o Options) {
 		s.roster.RetryNow()
 	}
 	if o.Refused != nil {
-		s.roster.Refuse(o.Refused)
+		s.Stop(s.roster.Refuse(o.Refused))
 	}
 	if s.control.Paused {
 		s.log.Warn("paused until `pgsource resume`: the slot retains WAL meanwhile")

@@ -24,8 +24,8 @@ type Facts struct {
 	Ahead wal.LSN
 	// HasRecords says that the topic had some before the connector first asked for it.
 	HasRecords bool
-	// WasOutbox says that the table has sent events under another name.
-	WasOutbox bool
+	// Former is what is stored of the table as an outbox under another name, or nil.
+	Former *offsets.Table
 }
 
 // Problem returns why a table cannot be delivered, whatever its topic is like, or nil.
@@ -49,7 +49,7 @@ func Follow(old offsets.Table, p *Plan, f Facts) (offsets.Table, health.Admitted
 	next.Topic, next.TopicID, next.Partitions = f.Topic.Name, f.Topic.ID, f.Topic.Partitions
 	next.Catalog, next.History.Types = p.fingerprint()
 	next.History.Moved, next.History.KeyVersion, next.History.HeldUntil = p.Def.Moved, p.keyVersion(), 0
-	next.History.Route, next.History.Outbox = p.storedRoute(), p.outboxAfter(old)
+	next.History.Route, next.History.Outbox = p.storedRoute(), p.outboxAfter(old, f)
 	if old.Catalog.OID != next.Catalog.OID {
 		old.History.Published = history.Published{}
 	}

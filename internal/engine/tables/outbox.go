@@ -36,28 +36,42 @@ func CompactedEvents(name config.TableName, topic string) *fault.Halt {
 }
 
 // outboxAfter returns what to store of a table as an outbox, which is nil if it is none.
-func (p *Plan) outboxAfter(old offsets.Table) *history.Outbox {
-	var next history.Outbox
+func (p *Plan) outboxAfter(old offsets.Table, f Facts) *history.Outbox {
 	if !p.Outbox {
 		return nil
 	}
-	if old.History.Outbox != nil {
-		if next = *old.History.Outbox; old.Topic != p.Topic {
-			next.Topics = nil
-		}
+	if old.History.Outbox == nil {
+		return &history.Outbox{Late: f.Former == nil && p.Late(old) && p.Keyed() && p.Def.Unreadable == nil}
+	}
+	next := *old.History.Outbox
+	if old.Topic != p.Topic {
+		next.Topics = nil
 	}
 	return &next
+}
+
+// Late reports whether an outbox that has yet to be delivered is to be backfilled, since it
+// has appeared after the connector's first run.
+func (p *Plan) Late(stored offsets.Table) bool {
+	return p.backfillsLater && stored.Topic == "" && !stored.History.Initial
 }
 
 // outboxFindings takes the place of the other findings for an outbox. Nothing that DDL or the
 // file does to old rows matters, as each was an event when it was inserted.
 func outboxFindings(old, next offsets.Table, p *Plan, f Facts) (found []health.Finding) {
-	missed := old.Idle() || old.Catalog.OID != next.Catalog.OID || old.Catalog.Membership != next.Catalog.Membership
-	if old.History.Outbox == nil {
-		if !f.WasOutbox {
-			found = append(found, sure(health.New))
-		}
-		missed = old.Flow.Stage == health.Blocked && (f.WasOutbox || !p.backfills)
+	interrupted := func(was *offsets.Table) bool {
+		return was.Idle() || was.Catalog.OID != next.Catalog.OID || was.Catalog.Membership != next.Catalog.Membership
+	}
+	var missed bool
+	switch {
+	case f.Former != nil:
+		missed = interrupted(f.Former) || len(f.Former.Debts) > 0
+	case old.History.Outbox != nil:
+		missed = interrupted(&old)
+	default:
+		found = append(found, sure(health.New))
+		unpublished := old.Flow.Stage == health.Blocked || p.Late(old) && !p.Def.Implicit
+		missed = unpublished && !p.backfills && !next.History.Outbox.Late
 	}
 	if missed {
 		found = append(found, sure(health.EventsMissed))

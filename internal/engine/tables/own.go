@@ -33,6 +33,9 @@ func OwnTopics(c *config.Connector) (all []OwnTopic) {
 	if c.Isolate {
 		all = append(all, OwnTopic{ErrorsTopic(c), "the notices of rows that were left out", `on_error = "isolate"`, false})
 	}
+	if c.Isolate && c.MayHaveEvents() {
+		all = append(all, OwnTopic{UndeliveredTopic(c), "the events that could not be delivered", `on_error = "isolate"`, true})
+	}
 	if c.Messages != nil {
 		all = append(all, OwnTopic{MessagesTopic(c), "the logical messages", "the messages block", true})
 	}
@@ -51,6 +54,14 @@ func Isolable(c *config.Connector, refusal *fault.Halt) bool {
 	}
 	return refusal.Reason == fault.AccessDenied || refusal.Reason == fault.RecordTooLarge ||
 		!slices.ContainsFunc(outboxTopics(c), func(topic string) bool { return record.TemplateNames(topic).MatchString(refusal.Topic) })
+}
+
+// UndeliveredTopic keeps the events that were left out, without limit.
+func UndeliveredTopic(c *config.Connector) kafka.TopicSpec {
+	spec := ErrorsTopic(c)
+	spec.Name = c.Topics.Prefix + ".undelivered"
+	spec.Config["retention.ms"], spec.Config["retention.bytes"] = "-1", "-1"
+	return spec
 }
 
 // MessagesTopic is the topic of the logical messages, for a connector that has some.

@@ -29,6 +29,8 @@ type Past struct {
 	// whose backfill an operator has asked for, and waiting those that were found to need that.
 	lifted            map[config.TableName]liftedColumns
 	revealed, waiting map[config.TableName]bool
+	// inserts has the names under which insert-only tables are delivered.
+	inserts map[uint32]config.TableName
 	// keyInUse says that records have been hashed with the file's mask_key.
 	keyInUse bool
 }
@@ -46,6 +48,7 @@ func NewPast(c *config.Connector, stored map[config.TableName]offsets.Table) *Pa
 		sent: map[config.TableName]sentTable{}, sentOIDs: map[uint32]bool{},
 		partitions: map[uint32]bool{}, withheld: map[uint32]catalog.Unsent{},
 		lifted: map[config.TableName]liftedColumns{}, revealed: map[config.TableName]bool{}, waiting: map[config.TableName]bool{},
+		inserts: map[uint32]config.TableName{},
 	}
 	for name, t := range stored {
 		for _, h := range t.History.Hidden {
@@ -65,6 +68,9 @@ func NewPast(c *config.Connector, stored map[config.TableName]offsets.Table) *Pa
 		p.blank = false
 		p.sent[name] = sentTable{t.Catalog.OID, t.Catalog.Columns}
 		p.sentOIDs[t.Catalog.OID] = true
+		if !t.Idle() && c.Selects(name) && c.InsertOnly(name) {
+			p.inserts[t.Catalog.OID] = name
+		}
 		for leaf := range t.Catalog.Files {
 			if leaf != t.Catalog.OID {
 				p.partitions[leaf] = true
@@ -87,6 +93,7 @@ func unsent(oid uint32, why history.Rows, table config.TableName) catalog.Unsent
 // that must wait for the file to decide, and learns from the rest.
 func (p *Past) Apply(found *catalog.Catalog) {
 	p.forgetDropped(found)
+	p.followEvents(found)
 	p.PassOver(found)
 	for _, def := range found.Tables {
 		p.keepHidden(def)
@@ -210,6 +217,9 @@ func (p *Past) learn(def *catalog.Table) {
 	}
 	p.sent[def.Name] = sentTable{def.OID, columns}
 	p.sentOIDs[def.OID] = true
+	if p.file.InsertOnly(def.Name) {
+		p.inserts[def.OID] = def.Name
+	}
 	filtered := p.file.Table(def.Name).Where != "" || def.KeptFilter
 	for _, oid := range relations(def) {
 		if oid != def.OID {

@@ -23,6 +23,7 @@ func PolicyOf(c *config.Connector, r Route, stored *offsets.Table, topic offsets
 	switch {
 	case r.Outbox:
 		p.Kind = health.Outbox
+		p.Backfills = p.Backfills || stored.History.Outbox != nil && stored.History.Outbox.Late
 	case !r.Mirrors(stored.Key):
 		p.Kind = health.Events
 		p.Announces = r.Sends(config.OperationTruncate) && !p.SkipsTruncates

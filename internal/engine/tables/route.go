@@ -32,6 +32,8 @@ type Route struct {
 	compact bool
 	// backfills says that the connector may send the table's rows without being asked.
 	backfills bool
+	// backfillsLater is config.Outbox.BackfillLater.
+	backfillsLater bool
 }
 
 // RouteOf returns the route of a table, which need not exist.
@@ -41,6 +43,7 @@ func RouteOf(c *config.Connector, name config.TableName) Route {
 		Topic: record.Topic(c, name), Key: t.Key, Operations: t.Operations, Tag: record.TagOf(c, name), Outbox: t.Outbox != nil,
 		KeepsRemoved: t.KeepRemovedRows || c.Records.Deletes == config.DeletesDrop,
 		where:        t.Where, compact: strings.Contains(t.Topics.Config["cleanup.policy"], "compact"), backfills: c.Backfills(name),
+		backfillsLater: t.Outbox != nil && t.Outbox.BackfillLater && !c.Backfill.Never,
 	}
 }
 
@@ -50,6 +53,11 @@ func (r Route) Shared() bool { return r.Tag.Field != "" }
 // Sends reports whether records of an operation go out. Backfill rows always do.
 func (r Route) Sends(op config.Operation) bool {
 	return r.Operations == nil || slices.Contains(r.Operations, op)
+}
+
+// IsEvent is Sends for a table that may be an outbox.
+func (r Route) IsEvent(op config.Operation) bool {
+	return r.Sends(op) && (!r.Outbox || op == config.OperationInsert)
 }
 
 // NewRowsOnly reports whether no key is ever made from an old row. The replica identity

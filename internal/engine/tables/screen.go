@@ -18,6 +18,8 @@ type Described struct {
 	Selection Selection
 	// Def is the table in a poll that has seen the transaction, or nil if it is gone.
 	Def *catalog.Table
+	// Omitted names columns that are left out whatever the file says.
+	Omitted []string
 }
 
 // AsStored reports whether the relation begins with the columns of the stored fingerprint.
@@ -27,7 +29,7 @@ func (d Described) AsStored() bool { return numbers(d.Stored.Catalog, d.Columns)
 // gives names but no numbers, and a column may have had another name when the change was
 // made. If Screen cannot tell which column is an excluded one, it reports false.
 func (x Exclusions) Screen(d Described) (omit []string, ok bool) {
-	s := screening{Described: d}
+	s := screening{Described: d, omit: slices.Clone(d.Omitted)}
 	for _, c := range d.Columns {
 		if d.Selection.Omits(c.Name) {
 			s.omit = append(s.omit, c.Name)

@@ -3,6 +3,7 @@ package catalog
 import (
 	"context"
 	"fmt"
+	"slices"
 
 	"github.com/jackc/pgx/v5"
 
@@ -42,6 +43,9 @@ type Catalog struct {
 
 	// PassedOver, which package tables sets, are those that it has taken out of Tables.
 	PassedOver []*Table
+	// Followed, which package tables sets too, has the former names of renamed tables that are
+	// still delivered under those. They are not among Tables, but stay published.
+	Followed map[uint32]config.TableName
 	// Excluded has the relations that exclude_tables keeps out, each with the name that matches:
 	// its own, or its partitioned table's.
 	Excluded map[uint32]config.TableName
@@ -136,9 +140,15 @@ func (found *Catalog) Problem(c *config.Connector, firstRun bool) *fault.Halt {
 	case found.Publication == nil && !Manages(c):
 		return fault.New(fault.PublicationInvalid, "there is no publication %q", name).
 			Fix("create it with the script that `pgsource check --sql` prints; or set `tables` and remove read_only, so that pgsource creates it")
-	case found.Publication != nil && !found.Publication.Complete:
+	case found.Publication != nil && !found.Publication.Complete && !found.needsOnlyInserts(c):
 		return fault.New(fault.PublicationInvalid, "publication %q leaves out inserts, updates or deletes", name).
 			Fix("ALTER PUBLICATION %s SET (publish = 'insert, update, delete, truncate');", pgx.Identifier{name}.Sanitize())
 	}
 	return nil
+}
+
+// needsOnlyInserts reports whether the publication has only inserts, and the file sends nothing else.
+func (found *Catalog) needsOnlyInserts(c *config.Connector) bool {
+	needsMore := func(t *Table) bool { return !c.InsertOnly(t.Name) }
+	return found.Publication.InsertOnly && c.HasInsertOnly() && !slices.ContainsFunc(found.Tables, needsMore)
 }

@@ -100,6 +100,8 @@ func (p *policy) filterProblem(r *relation, leaves []*relation) *fault.Halt {
 	case p.publication.AllTables || r.schemaMember != 0 || !p.managed && r.member == 0 && p.membership(r) != "":
 		return fault.New(fault.PublicationInvalid, "publication %q includes %s only through FOR ALL TABLES, its schema or its partitioned table, so it cannot filter its rows", publication, r.name).
 			Fix("use a publication that lists the table, or remove `where`")
+	case p.insertOnly(r):
+		columns = nil // no old row is ever filtered
 	}
 	for _, column := range columns {
 		// A new partition has the primary key as its identity, whatever the others have.

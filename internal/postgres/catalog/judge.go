@@ -86,6 +86,11 @@ func (p *policy) table(r *relation, types map[uint32]*sqltype.Type) *Table {
 	return t
 }
 
+// insertOnly reports whether only r's inserts are published and sent. It then needs no replica identity.
+func (p *policy) insertOnly(r *relation) bool {
+	return p.publication.InsertOnly && p.config.InsertOnly(r.name)
+}
+
 func (p *policy) publishes(r *relation, a attribute) bool {
 	switch {
 	case a.dropped:
@@ -153,6 +158,8 @@ func (p *policy) leafProblem(r *relation, leaves []*relation) *fault.Halt {
 		case leaf.oid != r.oid && !p.publication.ViaRoot && (leaf.hasFilter || leaf.listed != nil):
 			return fault.New(fault.PublicationInvalid, "partition %s of %s has a row filter or column list of its own", leaf.name, r.name).
 				Fix("set publish_via_partition_root on the publication, or name the partitions in `tables`")
+		case p.insertOnly(r):
+			// No write can fail for it.
 		case !p.managed:
 			// Its owner has published it, and whatever can be written does stream.
 		case leaf.lacksIdentity():
@@ -219,8 +226,10 @@ func (p *policy) membershipProblem(t *Table, r *relation) *fault.Halt {
 		if where != "" {
 			sql = filterRemedy(add)
 		}
-		return fault.New(fault.PublicationInvalid, "%s is not in publication %q, which pgsource does not alter", t.Name, publication).
-			Fix("%s%s", beforePublishing(r), sql)
+		if !p.insertOnly(r) {
+			sql = beforePublishing(r) + sql
+		}
+		return fault.New(fault.PublicationInvalid, "%s is not in publication %q, which pgsource does not alter", t.Name, publication).Fix("%s", sql)
 	case !r.owned:
 		return fault.New(fault.PublicationInvalid, "only the owner of %s can publish it", t.Name).
 			Fix("have an administrator publish it, with the script that `pgsource check --sql` prints. Or give the role all of the owner's rights: GRANT %s TO %s;", sqlname.Quote(r.owner), sqlname.Quote(r.role))

@@ -48,6 +48,9 @@ func (p *policy) needs(t *Table, r *relation, leaves []*relation) Needs {
 	root, altered := r, make([]*relation, len(leaves))
 	var logged, identity []string
 	inOldRows := slices.Concat(inFilter, p.oldKey(r.name))
+	if p.insertOnly(r) {
+		inOldRows = nil
+	}
 	for i, leaf := range leaves {
 		after := *leaf
 		if altered[i] = &after; leaf == r {
@@ -58,7 +61,7 @@ func (p *policy) needs(t *Table, r *relation, leaves []*relation) Needs {
 		}
 		// With a column list, FULL would make the table's updates fail.
 		tooNarrow := leaf.identityIndex() != nil && len(t.Keys) == 0 || p.harm(r, []*relation{leaf}) != nil || !leaf.coversAll(inOldRows)
-		if leaf.lacksIdentity() && publishing.managed || tooNarrow && r.listed == nil {
+		if leaf.lacksIdentity() && publishing.managed && !p.insertOnly(r) || tooNarrow && r.listed == nil {
 			after.identity, identity = "f", append(identity, fullIdentity(leaf))
 		}
 	}

@@ -36,7 +36,7 @@ func (found *Catalog) Publish(ctx context.Context, conn *pgx.Conn, c *config.Con
 		}
 	}
 	for _, oid := range found.members {
-		if !wanted[oid] {
+		if _, followed := found.Followed[oid]; !wanted[oid] && !followed {
 			drop = append(drop, oid)
 		}
 	}

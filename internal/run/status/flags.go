@@ -107,7 +107,8 @@ func (t Table) flags(connector string) (all []flag) {
 		f := counted(rowsLeftOut, l.Open, string(l.Reason))
 		f.fix = fmt.Sprintf("topic %s names each row and column; fix the cause, then run `pgsource verify --connector %s --repair` on the table", l.Notices, connector)
 		if t.Outbox != nil {
-			f.fix = fmt.Sprintf("topic %s names each row and column; %s", l.Notices, tables.OutboxRemedy(connector, t.Name))
+			f.fix = fmt.Sprintf("topic %s names each row and column, and %s.undelivered has the events; %s",
+				l.Notices, strings.TrimSuffix(l.Notices, ".errors"), tables.OutboxRemedy(connector, t.Name))
 		}
 		all = append(all, f)
 	}

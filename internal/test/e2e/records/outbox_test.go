@@ -164,7 +164,11 @@ func TestOutboxWithBadRowsAndTheCommands(t *testing.T) {
 	}
 	for topic, records := range e.ReadAll() {
 		for _, r := range records {
-			if text := topic + string(r.Key) + string(r.Value); strings.Contains(text, "hushed") || strings.Contains(text, "example.com") {
+			text := topic + string(r.Key) + string(r.Value)
+			if topic == e.Name+".undelivered" { // which has whole events, and the file does not hide kind
+				text = strings.ReplaceAll(text, `"kind":".hushed`, "")
+			}
+			if strings.Contains(text, "hushed") || strings.Contains(text, "example.com") {
 				t.Errorf("%s has %s", topic, r.Value)
 			}
 		}

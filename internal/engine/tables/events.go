@@ -1,0 +1,116 @@
+package tables
+
+import (
+	"maps"
+	"slices"
+
+	"github.com/pgsource/pgsource/config"
+	"github.com/pgsource/pgsource/internal/engine/health"
+	"github.com/pgsource/pgsource/internal/fault"
+	"github.com/pgsource/pgsource/internal/postgres/catalog"
+	"github.com/pgsource/pgsource/wal"
+)
+
+// followEvents finds the tables of inserts that were renamed, and whose blocks still have the
+// former name. They stay in the publication, and no wildcard takes them for new tables.
+func (p *Past) followEvents(found *catalog.Catalog) {
+	found.Followed = map[uint32]config.TableName{}
+	for oid, was := range p.inserts {
+		now, exists := found.Names[oid]
+		if now == was || exists && p.file.Selects(now) && p.file.InsertOnly(now) {
+			continue
+		}
+		_, excluded := found.Excluded[oid]
+		replaced := slices.Contains(slices.Collect(maps.Values(found.Names)), was)
+		if !exists || excluded || replaced || named(p.file, now) {
+			delete(p.inserts, oid)
+			continue
+		}
+		found.Followed[oid] = was
+		found.Tables = slices.DeleteFunc(found.Tables, func(def *catalog.Table) bool { return def.OID == oid || def.Name == was })
+	}
+}
+
+// RenamedEvents says that a table's block has its former name.
+func RenamedEvents(was, now config.TableName) *fault.Halt {
+	return fault.New(fault.TableMissing, "%s has been renamed to %s, and the file has a block only for its old name", was, now).
+		Fix("write %s in the place of %s in the file, and restart pgsource. To stop sending its events, add it to exclude_tables", now, was)
+}
+
+// UnclearEvent is the halt for an event whose table has changed too much since.
+func UnclearEvent(name config.TableName, why health.Exit, poll *catalog.Catalog, oid uint32) *fault.Halt {
+	halt := fault.New(fault.TableUnsupported, "an event of %s cannot be delivered: %s", name, health.Departure{Why: why})
+	if _, renamed := poll.Followed[oid]; renamed {
+		return halt.Fix("%s", RenamedEvents(name, poll.Names[oid]).Remedy)
+	}
+	return halt.Fix("to give up the events that are not yet delivered, run `pgsource recover`").WithGap()
+}
+
+// Needed returns the columns that a route's records cannot be made without.
+func Needed(c *config.Connector, name config.TableName) []string {
+	block := c.Table(name)
+	if block.Outbox != nil {
+		return block.Outbox.Columns()
+	}
+	return block.Key
+}
+
+// Renamed returns the relation with the present names of some columns that have been renamed
+// since the change. A column stays as it is if that cannot be told for sure.
+func (d Described) Renamed(names []string) *wal.Relation {
+	if d.Def == nil || d.Def.OID != d.OID {
+		return d.Relation
+	}
+	present := *d.Relation
+	present.Columns = slices.Clone(d.Columns)
+	for _, name := range d.Later(names) {
+		at := d.placeOf(d.Def.Columns[d.Def.Index(name)].Number)
+		if at >= 0 && !slices.Contains(names, d.Columns[at].Name) && !d.Selection.Hides(d.Columns[at].Name) {
+			present.Columns[at].Name = name
+		}
+	}
+	return &present
+}
+
+// Later returns those of the names that the table has now, but did not have for the change.
+func (d Described) Later(names []string) (later []string) {
+	for _, name := range names {
+		described := slices.ContainsFunc(d.Columns, func(c wal.Column) bool { return c.Name == name })
+		if !described && d.Def != nil && d.Def.Index(name) >= 0 {
+			later = append(later, name)
+		}
+	}
+	return later
+}
+
+// placeOf returns where the column with a number is described. It is -1 if the column was
+// added later, or if columns before it were dropped at an unknown time.
+func (d Described) placeOf(number int16) int {
+	if at := slices.Index(numbers(d.Stored.Catalog, d.Columns), number); at >= 0 {
+		return at
+	}
+	at := 0
+	for _, before := range d.Def.Attributes[:number-1] {
+		switch {
+		case before.Published:
+			at++
+		case !catalog.Precedes(before.Version, d.XID):
+			return -1
+		}
+	}
+	if at >= len(d.Columns) {
+		return -1
+	}
+	return at
+}
+
+// Doubtful returns the described columns that may not be the ones which now have their names.
+func (d Described) Doubtful() (names []string) {
+	for _, c := range d.Columns {
+		same := func(a catalog.Attribute) bool { return a.Name == c.Name && catalog.Precedes(a.Version, d.XID) }
+		if d.Def == nil || !slices.ContainsFunc(d.Def.Attributes, same) {
+			names = append(names, c.Name)
+		}
+	}
+	return names
+}
