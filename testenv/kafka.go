@@ -192,6 +192,7 @@ func (k *Kafka) properties(id int, options KafkaOptions) []string {
 		"offsets.topic.num.partitions=1",
 		"transaction.state.log.num.partitions=1",
 		"group.initial.rebalance.delay.ms=0",
+		"log.cleaner.backoff.ms=1000",
 		"log.cleaner.dedupe.buffer.size=33554432",
 		"log.index.size.max.bytes=1048576",
 	}, options.Properties...)

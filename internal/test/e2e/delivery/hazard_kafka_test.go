@@ -73,20 +73,23 @@ func TestHazardFrozenProcessIsFenced(t *testing.T) {
 	e.Converged("items")
 }
 
-func TestHazardPartitionCountChanges(t *testing.T) {
+func TestHazardAddedPartitionsMoveNoKey(t *testing.T) {
 	t.Parallel()
 	e := harness.New(t)
 	e.Exec(harness.OnTable("items", harness.ThreeRows) + harness.OnTable("events", harness.KeylessRows))
 	p := e.Start()
 	p.AwaitLog("backfill complete")
-	e.SetPartitions(e.Topic("events"), 3) // no key moves
+	e.SetPartitions(e.Topic("events"), 3)
 	e.Exec(`UPDATE events SET n = 0; UPDATE items SET n = 0`)
 	e.AwaitConverged("events", "items")
 	e.SetPartitions(e.Topic("items"), 3)
-	p.Halts("partition_count_changed", e.Topic("items"))
 	e.Exec(`UPDATE items SET n = 1`)
-	e.DrainHalts("partition_count_changed")
-	e.ExpectOps("items", "rrruuu")
+	e.AwaitConfirmed()
+	p.Stop()
+	e.Exec(`UPDATE items SET n = 2`)
+	e.Drain()
+	e.ExpectOps("items", "rrruuuuuuuuu")
+	e.Converged("items")
 }
 
 func TestHazardTopicIsDeleted(t *testing.T) {

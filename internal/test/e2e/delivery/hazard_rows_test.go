@@ -42,6 +42,7 @@ func runRowCases(e *harness.Env, all []rowCase, publish func()) {
 	}
 	e.Drain()
 	for _, c := range cases {
+		e.Rebackfills = strings.Count(c.changes, "TRUNCATE")
 		e.ExpectFolds(c.name, harness.OnTable(c.name, c.query))
 		if records := e.Records(c.name); len(records) == 0 {
 			e.T.Errorf("%s has no records", c.name)
@@ -71,7 +72,7 @@ var partitionCases = []rowCase{
 	{name: "keyless_parts", table: harness.PartitionedRows + `ALTER TABLE @ DROP CONSTRAINT @_pkey; UPDATE @ SET body = NULL;` + leavesFull, changes: everyChange},
 	{name: "reordered", table: harness.PartitionedRows + `DROP TABLE @_low; CREATE TABLE @_low (gone int, body text, n int, id int NOT NULL); ALTER TABLE @_low DROP gone;
 		ALTER TABLE @ ATTACH PARTITION @_low DEFAULT; INSERT INTO @ VALUES (1, 1), (2, 2);` + toastedBody, changes: everyChange, key: byID},
-	{name: "emptied", table: harness.PartitionedRows, changes: `TRUNCATE @; INSERT INTO @ VALUES (3)`, key: byID},
+	{name: "emptied", table: harness.PartitionedRows, changes: `TRUNCATE @; INSERT INTO @ VALUES (1), (2)`, key: byID},
 }
 
 func TestHazardIdentitiesAndTableKinds(t *testing.T) {

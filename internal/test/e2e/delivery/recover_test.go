@@ -99,20 +99,16 @@ func TestRecoverFromEachHalt(t *testing.T) {
 			halt: "publication_lost", plan: "true" + both,
 		},
 		"token damaged": {
-			harm: func(e *harness.Env) { e.OverwriteOffsets("cursor") },
+			harm: func(e *harness.Env) { e.OverwriteOffsets("job/1") },
 			halt: "snapshot_progress_invalid", plan: "false" + both,
 		},
 		"signing key changed": {
 			harm: func(e *harness.Env) { e.Config.Kafka = `offsets_signing_key = "a key that has signed nothing so far"` },
-			halt: "snapshot_progress_invalid", plan: "true" + both,
+			halt: "offsets_invalid", plan: "true" + both,
 		},
 		"table record damaged": {
 			harm: func(e *harness.Env) { e.OverwriteOffsets("table/public.items") },
 			halt: "offsets_invalid", plan: "false" + both,
-		},
-		"more partitions": {
-			harm: func(e *harness.Env) { e.SetPartitions(e.Topic("items"), 5) },
-			halt: "partition_count_changed", plan: "false [public.items] []",
 		},
 		"no backfill unasked": {
 			connector: `backfill { mode = "never" }`, harm: harness.DropSlot,

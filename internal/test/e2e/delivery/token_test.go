@@ -27,20 +27,32 @@ type tableName struct {
 	Table  string `json:"table"`
 }
 
-// plant replaces the stored token by one that is at a bound in its first table, and returns its cursor.
-func (p tokenPlanter) plant(bound []string, tables ...tableName) string {
-	var position struct{ Token int }
+// firstJob is the key of the job for the first table that plant is given.
+const firstJob = "job/100"
+
+// plant stores a token that scans the tables, the first from a bound. It returns the value of firstJob.
+func (p tokenPlanter) plant(bound []string, tables ...tableName) (first string) {
+	store := func(kind, key, data string) string {
+		value := fmt.Sprintf(`{"pgsource":%q,"version":3,"data":%s}`, kind, data)
+		p.WriteStored(key, value)
+		return value
+	}
+	asJSON := func(value any) []byte {
+		text, err := json.Marshal(value)
+		p.Must(err)
+		return text
+	}
+	var position map[string]json.RawMessage
 	p.Must(json.Unmarshal(p.ReadStored()["position"].Data, &position))
-	entries, err := json.Marshal(tables)
-	p.Must(err)
-	values, err := json.Marshal(bound)
-	p.Must(err)
-	plan := fmt.Sprintf(`{"id":%d,"began":"0/1","entries":%s}`, position.Token, entries)
-	progress := fmt.Sprintf(`{"plan":%d,"done":0,"started":true,"bound":%s,"rows":1}`, position.Token, values)
-	cursor := harness.FirstFormat("cursor", progress)
-	p.WriteStored("plan", harness.FirstFormat("plan", plan))
-	p.WriteStored("cursor", cursor)
-	return cursor
+	position["progress"] = fmt.Appendf(nil, `{"jobs":%d,"incomplete":true}`, len(tables))
+	store("position", "position", string(asJSON(position)))
+
+	const scan = `{"id":%d,"table":%s,"select":"scan","send":1,"origin":"request"%s}`
+	for i, table := range tables[1:] {
+		store("job", fmt.Sprint("job/", 101+i), fmt.Sprintf(scan, 101+i, asJSON(table), ""))
+	}
+	cursor := fmt.Sprintf(`,"begun":true,"cursor":{"ranges":[{"after":%s}],"rows":1}`, asJSON(bound))
+	return store("job", firstJob, fmt.Sprintf(scan, 100, asJSON(tables[0]), cursor))
 }
 
 func (p tokenPlanter) haltsBare(secret string) {
@@ -83,14 +95,14 @@ func TestBadTokenHaltsWithTheBareReason(t *testing.T) {
 	t.Parallel()
 	const secret = "secret-bound"
 	p := newTokenPlanter(t, "")
-	cursor := p.plant([]string{secret}, numbersTable)
+	job := p.plant([]string{secret}, numbersTable)
 	for _, value := range []string{
-		cursor[:len(cursor)-3],
+		job[:len(job)-3],
 		`{"transaction_id":null,"lsn":"` + secret + `"}`,
-		strings.Replace(cursor, `"version":1`, `"version":99`, 1),
-		cursor, // sound, but its bound is no integer
+		strings.Replace(job, `"version":3`, `"version":99`, 1),
+		job, // sound, but its bound is no integer
 	} {
-		p.WriteStored("cursor", value)
+		p.WriteStored(firstJob, value)
 		p.haltsBare(secret)
 	}
 }

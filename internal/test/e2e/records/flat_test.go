@@ -72,7 +72,6 @@ func TestFlatRecordsFollowTheirSettings(t *testing.T) {
 	e.Differs("public.items different 1 1 0" + unproved)
 	e.Run(0, "verify", "--repair")
 	p.Stop()
-	harness.Says(t, p.Log(), "will not look for ghosts")
 	expectFlat(e, "items", 10, `{"id":1} {"id":1,"title":"A","__op":"r"}`, `{"id":2} {"id":2,"title":"c","__op":"r"}`)
 
 	// The deletes that were dropped are made up for.
@@ -96,7 +95,7 @@ func TestShapedTopicsAreVerifiedAndRepairedUnderWrites(t *testing.T) {
 	avro := fmt.Sprintf("format = \"avro\"\nschema_registry { url = %q }", registry.URL())
 	formats := map[string][]string{"avro with bare string keys": {avro, profile, `deletes = "rewrite"`, `key_format = "string"`, `bare_key = true`}}
 	if *harness.Long {
-		formats["json"] = []string{`deletes = "rewrite_and_tombstone"`, `truncate = "delete"`}
+		formats["json"] = []string{`deletes = "rewrite_and_tombstone"`}
 		formats["avro"] = []string{avro, `deletes = "rewrite"`}
 		formats["dropped deletes"] = []string{`deletes = "drop"`}
 		formats["schemas with bare keys"] = []string{profile, `schemas = true`, `deletes = "rewrite"`, `bare_key = true`}
@@ -168,13 +167,13 @@ func TestATableThatDoesNotSuitItsShapeIsLeftOut(t *testing.T) {
 	e.Drain()
 	e.Exec(`CREATE TABLE pairs (a int, b int, PRIMARY KEY (a, b)); INSERT INTO pairs VALUES (1, 2);
 		CREATE TABLE clash (id int PRIMARY KEY, __op text); INSERT INTO clash VALUES (1, 'x'); INSERT INTO items VALUES (2, 'b')`)
-	e.Drain()
+	e.DrainLeavesOut()
 	expectFlat(e, "items", 0, `1 {"id":1,"name":"a","__op":"r"}`, `2 {"id":2,"name":"b","__op":"c"}`)
 	reports := e.ReadTableReports()
 	harness.Says(t, fmt.Sprint(reports["pairs"].Problem), "bare_key needs a key of one field")
 	harness.Says(t, fmt.Sprint(reports["clash"].Problem), "with rename")
 
 	e.Config.Connector += `table "public.clash" { rename = { __op = "op" } }`
-	e.Drain()
+	e.DrainLeavesOut("public.pairs")
 	expectFlat(e, "clash", 0, `1 {"id":1,"op":"x","__op":"r"}`)
 }

@@ -68,7 +68,7 @@ func TestFlatEnvelope(t *testing.T) {
 	}
 	want := []string{
 		`r {"id":1} {"id":1,"name":"a"} false`, `u {"id":1} {"id":1,"name":"b"} false`, `d {"id":1}  true`, `c {"id":2} {"id":2,"name":"b"} false`,
-		`t {}  true`, `c {"id":3} {"id":3,"name":null} false`, `d {"id":3}  true`,
+		`c {"id":3} {"id":3,"name":null} false`, `d {"id":3}  true`, `d {"id":2}  true`,
 	}
 	if !slices.Equal(got, want) {
 		t.Errorf("got\n%s\nwant\n%s", strings.Join(got, "\n"), strings.Join(want, "\n"))

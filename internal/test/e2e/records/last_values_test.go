@@ -31,6 +31,28 @@ func TestEmptyKeyGetsATombstone(t *testing.T) {
 	e.Run(0, "verify")
 }
 
+func TestEmptyKeySurvivesARepair(t *testing.T) {
+	t.Parallel()
+	e := harness.New(t)
+	e.Config.Connector = "topics { partitions = 7 }\nrecords {\n" + bareTextKeys + "}"
+	e.Exec(`CREATE TABLE items (id text PRIMARY KEY, n int); INSERT INTO items VALUES ('', 1), ('a', 1)`)
+	e.Drain()
+	for _, sql := range []string{`TRUNCATE items; INSERT INTO items VALUES ('', 2)`, `ALTER TABLE items ALTER n TYPE bigint USING n + 1`} {
+		e.Exec(sql)
+		e.Drain()
+		if got := e.LiveKeys(e.Topic("items")); !slices.Equal(got, []string{""}) {
+			t.Fatalf("after %s, the topic has the keys %q", sql, got)
+		}
+	}
+	harness.Says(t, string(e.LastValues(e.Topic("items"))[0].Value), `"after":{"id":"","n":3}`)
+	for _, r := range e.Read(e.Topic("items")) {
+		if len(r.Key) == 0 && r.Value == nil {
+			t.Errorf("the empty key has a tombstone on partition %d", r.Partition)
+		}
+	}
+	e.Run(0, "verify")
+}
+
 func TestTruncateRecordLeavesNoKey(t *testing.T) {
 	t.Parallel()
 	registry := srfake.New()
@@ -52,9 +74,9 @@ func TestTruncateRecordLeavesNoKey(t *testing.T) {
 			e.Exec(`CREATE TABLE items (id int PRIMARY KEY); INSERT INTO items VALUES (1)`)
 			e.Drain()
 			want := e.LiveKeys(e.Topic("items"))
-			e.Exec(`TRUNCATE items; INSERT INTO items VALUES (1)`)
+			e.Exec(`INSERT INTO items VALUES (2); TRUNCATE items; INSERT INTO items VALUES (1)`)
 			e.Drain()
-			const rowsAndTruncates = 2 + 3
+			const rowsAndTruncates = 3 + 3 + 1 // and the delete
 			if sent := len(e.Read(e.Topic("items"))); sent < rowsAndTruncates {
 				t.Errorf("only %d records were sent", sent)
 			}

@@ -64,7 +64,7 @@ func TestAnUnsafeTableHaltsAFirstRunOrIfNamed(t *testing.T) {
 	e.Config.Tables = []string{"public.items"}
 	e.Drain()
 	e.Config.Tables = []string{"public.*"}
-	e.Drain()
+	e.DrainLeavesOut("public.unsafe")
 	e.Config.Tables = []string{"public.*", "public.unsafe"}
 	e.DrainHalts("replica_identity_missing")
 	e.Exec(`UPDATE unsafe SET id = 2`)

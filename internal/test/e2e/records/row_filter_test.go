@@ -68,7 +68,7 @@ func TestWhereFiltersBothPathsAndNeverBreaksAWrite(t *testing.T) {
 	// The filter follows its column.
 	e.Exec(`ALTER TABLE orders RENAME status TO state; INSERT INTO orders VALUES (20, 'open'), (21, 'shut')`)
 	e.Drain()
-	if got := opsAndKeys(e, "orders"); !strings.HasSuffix(got, " c{id:21}") || strings.Contains(got, "id:20") {
+	if got := opsAndKeys(e, "orders"); !strings.HasSuffix(got, " c{id:21} r{id:0} r{id:5} r{id:21}") || strings.Contains(got, "id:20") {
 		t.Errorf("after the rename: %s", got)
 	}
 

@@ -81,7 +81,6 @@ func TestSharedTopicThroughDDLAndRepairsInEveryFormat(t *testing.T) {
 			}
 			expect := func(when string, want map[string]int) {
 				t.Helper()
-				e.Drain()
 				keys, total := e.LiveKeys(topic), 0
 				for tag, rows := range want {
 					if total += rows; strings.Count(strings.Join(keys, " "), tag) != rows {
@@ -94,12 +93,14 @@ func TestSharedTopicThroughDDLAndRepairsInEveryFormat(t *testing.T) {
 			}
 			configure("of-{table}")
 			e.Exec(harness.OnTables(harness.ThreeRows, "one", "two", "three", "four"))
+			e.Drain()
 			expect("at first", map[string]int{"of-one": 3, "of-two": 3, "of-three": 3, "of-four": 3})
 			first := e.Read(topic)
 
 			e.Exec(`DELETE FROM two WHERE id = 1; INSERT INTO two VALUES (4); DROP TABLE two; TRUNCATE one; INSERT INTO one VALUES (2);
 				DROP TABLE three; CREATE TABLE three (id int PRIMARY KEY, n int, body text); INSERT INTO three VALUES (3);
 				CREATE TABLE log (line text); ALTER TABLE log REPLICA IDENTITY FULL`)
+			e.DrainLeavesOut("public.log")
 			expect("after the DDL", map[string]int{"of-one": 1, "of-three": 1, "of-four": 3})
 			if problem := e.ReadStatus().Table("log").Problem; problem.Reason != "table_unsupported" {
 				t.Errorf("the table without a key has the problem %+v", problem)
@@ -128,6 +129,7 @@ func TestSharedTopicThroughDDLAndRepairsInEveryFormat(t *testing.T) {
 			p.Stop()
 
 			configure("in-{table}")
+			e.Drain()
 			expect("with other values", map[string]int{"in-one": 1, "in-three": 1, "in-four": 3})
 		})
 	}

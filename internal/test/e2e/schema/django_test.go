@@ -8,7 +8,7 @@ import (
 	"math/rand/v2"
 	"os"
 	"os/exec"
-	"strings"
+	"slices"
 	"testing"
 	"time"
 
@@ -38,12 +38,18 @@ func migrateDjango(e *harness.Env, step func()) (migrations int) {
 	return migrations
 }
 
-// The connector starts on an empty database, and is given no command.
+// The connector starts on an empty database, and is given no setting and no command.
 func TestDjangoMigrationsNeedNoOperator(t *testing.T) {
 	harness.OnlyIn(t, "test-long")
 	t.Parallel()
+	for _, s := range everyShape {
+		t.Run(s.String(), func(t *testing.T) { followDjango(t, s) })
+	}
+}
+
+func followDjango(t *testing.T, s shape) {
 	e := harness.NewPrivate(t)
-	e.Config.Connector, e.Rebackfills = unattendedSettings, 1000
+	e.Config.Connector = s.settings()
 	e.Exec(e.RepoFile("internal/test/e2e/schema/testdata/django/writes.sql"))
 	p := e.Start()
 	e.AwaitStreaming()
@@ -52,46 +58,46 @@ func TestDjangoMigrationsNeedNoOperator(t *testing.T) {
 		return `SELECT app.write(name, '` + action + `') FROM (SELECT name FROM app.tables() name ORDER BY random() LIMIT 1) one`
 	})
 
-	began := time.Now()
+	began, compaction, steps := time.Now(), newCompaction(e), 0
 	migrations := migrateDjango(e, func() {
 		e.Exec(`SELECT app.write(name, 'insert') FROM app.tables() name`)
 		load.Await(30)
+		steps++
+		if steps%20 == 0 {
+			compaction.hurry()
+		}
 	})
 	migrated := time.Now()
 
 	// The writes go on until the repairs are done.
 	e.AwaitCatalogPoll()
-	e.Eventually(func() error {
-		if status := e.Run(0, "status", "--json").Stdout(); strings.Contains(status, `"checking"`) {
-			return fmt.Errorf("a table still waits for its repair: %s", status)
-		}
-		return nil
-	})
-	load.Stop()
-	tables := map[string]string{}
-	for _, name := range harness.Query[[]string](e, `SELECT array_agg(tablename::text) FROM pg_tables WHERE schemaname = 'public'`) {
-		tables[name] = ""
+	settle := func() {
+		e.AwaitStatus("the end of every job", func(status harness.ConnectorStatus) bool {
+			return !slices.ContainsFunc(status.Tables, func(table harness.TableStatus) bool {
+				return table.Checking != "" || table.AwaitsRepair || table.Backfill != "done"
+			})
+		})
 	}
-	e.Eventually(func() error {
-		for table, err := range e.CompareAll(tables) {
-			return fmt.Errorf("the topic of %s is wrong: %w", table, err)
-		}
-		return nil
-	})
+	settle()
+	load.Stop()
+	e.AwaitConfirmed()
+	e.AwaitCatalogPoll()
+	settle()
+	compaction.await()
+	tables := harness.Query[[]string](e, `SELECT array_agg(tablename::text) FROM pg_tables WHERE schemaname = 'public'`)
+	for table, err := range s.wrongTopics(e, tables) {
+		t.Errorf("the topic of %s is wrong: %.1500v", table, err)
+	}
 	settled := time.Now()
 
 	if found := e.Verdicts(0); len(found) != len(tables) {
 		t.Errorf("verify compared %d tables of %d", len(found), len(tables))
 	}
-	for table, report := range e.ReadTableReports() {
-		if report.NeedsBackfill != "" || report.Problem.Reason != "" {
-			t.Errorf("%s is flagged: %+v", table, report)
-		}
-	}
+	expectNothingReported(e)
 	p.Stop()
 
 	var filled, repaired, repairs int
-	for table := range tables {
+	for _, table := range tables {
 		if harness.Query[bool](e, `SELECT EXISTS (TABLE `+table+`)`) {
 			filled++
 		}

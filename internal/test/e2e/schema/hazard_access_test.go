@@ -102,7 +102,7 @@ func TestHazardNamedTableIsDropped(t *testing.T) {
 	e.Exec(`INSERT INTO dropped_stopped VALUES (4); COMMIT; DROP TABLE dropped_stopped`)
 	for id := 5; id <= 6; id++ {
 		e.Exec(`INSERT INTO stays VALUES ($1)`, id)
-		e.Drain()
+		e.DrainLeavesOut("table_missing")
 		e.Converged("stays")
 		reports := e.ReadTableReports()
 		for _, table := range []string{"dropped_live", "dropped_stopped"} {

@@ -9,16 +9,13 @@ import (
 	"github.com/pgsource/pgsource/internal/test/harness"
 )
 
-// ddlCase is DDL on a table that is carried. The topic must follow by itself,
-// unless the table is reported as needing a backfill.
+// ddlCase is DDL on a table that is carried. The topic must follow by itself.
 type ddlCase struct {
 	name, ddl string
-	// report is part of the reported cause.
+	// report is part of the cause that on_schema_change = "report" shows in place of a repair.
 	report string
 	// table is threeRows by default, and topic is that of the table's own name.
 	table, topic string
-	// ghosts says that rows vanish, which a plain backfill does not mend.
-	ghosts bool
 }
 
 var ddlCases = []ddlCase{
@@ -61,9 +58,9 @@ var ddlCases = []ddlCase{
 		ALTER TABLE @ ATTACH PARTITION @_new DEFAULT`, report: "attached"},
 	{name: "reattach", table: harness.PartitionedRows, ddl: `ALTER TABLE @ DETACH PARTITION @_high; UPDATE @_leaf SET n = -n;
 		ALTER TABLE @ ATTACH PARTITION @_high DEFAULT`, report: "attached"},
-	{name: "detach", table: harness.PartitionedRows, ddl: `ALTER TABLE @ DETACH PARTITION @_low`, report: "detached", ghosts: true},
-	{name: "drop_partition", table: harness.PartitionedRows, ddl: `DROP TABLE @_leaf`, report: "dropped", ghosts: true},
-	{name: "truncate_partition", table: harness.PartitionedRows, ddl: `TRUNCATE @_low`, report: "truncated", ghosts: true},
+	{name: "detach", table: harness.PartitionedRows, ddl: `ALTER TABLE @ DETACH PARTITION @_low`, report: "detached"},
+	{name: "drop_partition", table: harness.PartitionedRows, ddl: `DROP TABLE @_leaf`, report: "dropped"},
+	{name: "truncate_partition", table: harness.PartitionedRows, ddl: `TRUNCATE @_low`, report: "truncated"},
 }
 
 func (c ddlCase) create(e *harness.Env) {
@@ -76,34 +73,49 @@ func (c ddlCase) apply(e *harness.Env) {
 
 func (c ddlCase) now() string { return harness.OnTable(c.name, cmp.Or(c.topic, "@")) }
 
+func runDDLCases(e *harness.Env, m migration) {
+	e.T.Helper()
+	e.Config.Tables, e.Rebackfills = []string{"*.*"}, 4
+	for _, c := range ddlCases {
+		c.create(e)
+	}
+	m.firstRun(e)
+	m.run(e, func() {
+		for _, c := range ddlCases {
+			c.apply(e)
+		}
+	})
+}
+
+func expectDDLCasesFold(e *harness.Env) {
+	e.T.Helper()
+	for _, c := range ddlCases {
+		e.ExpectFolds(c.now(), "")
+	}
+	e.ExpectFolds("swap_next", "")
+	expectNothingReported(e)
+}
+
 func TestHazardDDLAfterTheBackfill(t *testing.T) {
 	t.Parallel()
-	for _, when := range harness.Sized([]string{"running", "stopped on all tables"}, []string{"running", "stopped", "running on all tables", "stopped on all tables"}) {
-		t.Run(when, func(t *testing.T) {
-			harness.LongUnless(t, when, "running")
+	for _, m := range harness.Sized([]migration{{live: true}}, everyMigration[:4]) {
+		t.Run(m.String(), func(t *testing.T) {
 			t.Parallel()
 			e := harness.New(t)
-			e.Config.Tables, e.Rebackfills = []string{"*.*"}, 4
-			for _, c := range ddlCases {
-				c.create(e)
-			}
-			if strings.HasSuffix(when, "all tables") { // partitions then stream under their own names
-				e.Admin(`CREATE PUBLICATION ` + e.Slot() + ` FOR ALL TABLES`)
-			}
-			e.Drain()
-			var p *harness.Process
-			if strings.HasPrefix(when, "running") {
-				p = e.Start()
-				p.AwaitLog("streaming")
-			}
-			for _, c := range ddlCases {
-				c.apply(e)
-			}
-			if p != nil {
-				p.AwaitLog("table=public.truncate_partition cause") // the last case
-				p.Stop()
-			}
-			e.Drain()
+			runDDLCases(e, m)
+			expectDDLCasesFold(e)
+		})
+	}
+}
+
+func TestHazardDDLIsReported(t *testing.T) {
+	t.Parallel()
+	for _, m := range harness.Sized([]migration{{allTables: true}}, everyMigration[:4]) {
+		t.Run(m.String(), func(t *testing.T) {
+			t.Parallel()
+			e := harness.New(t)
+			e.Config.Connector = reportSchemaChanges
+			runDDLCases(e, m)
 
 			status, again := e.ReadStatus(), []string{"backfill"}
 			for _, c := range ddlCases {
@@ -113,33 +125,24 @@ func TestHazardDDLAfterTheBackfill(t *testing.T) {
 				} else if !strings.Contains(got, c.report) || c.report == "" && got != "" {
 					t.Errorf("%s is reported as %q, want %q", c.name, got, c.report)
 				}
-				if c.report != "" && !c.ghosts {
+				if c.report != "" {
 					again = append(again, "public."+c.name)
 				}
 			}
 			e.Run(0, again...)
 			e.Drain()
-			status = e.ReadStatus()
-			for _, c := range ddlCases {
-				if !c.ghosts {
-					e.ExpectFolds(c.now(), "")
-				}
-				if got := status.Table(c.now()).NeedsBackfill; !c.ghosts && got != "" {
-					t.Errorf("%s is still reported as %q", c.name, got)
-				}
-			}
-			e.ExpectFolds("swap_next", "")
+			expectDDLCasesFold(e)
 		})
 	}
 }
 
-// Each DDL holds its lock until the next chunk waits for it. Nothing is left to report:
-// a backfill that DDL has outdated starts over.
+// Each DDL holds its lock until the next chunk waits for it. The backfill goes on,
+// and a second job mends what the DDL has outdated.
 func TestHazardDDLDuringTheBackfill(t *testing.T) {
 	t.Parallel()
-	chosen := strings.Fields(`add_column cluster truncate rename retype_key composite_grows drop_column rewrite`)
+	chosen := strings.Fields(`add_column cluster truncate rename retype_key composite_grows drop_column rewrite drop_partition`)
 	for _, c := range append(slices.Clone(ddlCases), ddlCase{name: "drop", ddl: `DROP TABLE @`}) {
-		if c.name != "drop" && !*harness.Long && !slices.Contains(chosen, c.name) || c.ghosts || c.table == harness.KeylessRows {
+		if c.name != "drop" && !*harness.Long && !slices.Contains(chosen, c.name) || c.table == harness.KeylessRows {
 			continue
 		}
 		t.Run(c.name, func(t *testing.T) {
@@ -177,7 +180,7 @@ func TestHazardNamedTableIsRecreated(t *testing.T) {
 	t.Parallel()
 	e := harness.New(t)
 	e.Exec(harness.OnTable("items", harness.ThreeRows))
-	e.Config.Tables = []string{"public.items"}
+	e.Config.Tables, e.Rebackfills = []string{"public.items"}, 1
 	p := e.Start()
 	p.AwaitLog("backfill complete")
 	e.Exec(`DROP TABLE items`)

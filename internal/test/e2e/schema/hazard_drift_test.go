@@ -11,7 +11,7 @@ import (
 )
 
 // driftCase is DDL that a comparison of two catalog polls does not judge rightly. The
-// topic must then equal the table, or be reported.
+// topic must then equal the table, or be reported if the file asks only for that.
 type driftCase struct {
 	// table is threeRows by default. The ddl is one transaction, unless it says COMMIT.
 	name, table, ddl string
@@ -62,24 +62,51 @@ var driftCases = []driftCase{
 	{name: "attribute_added", table: withComposite, ddl: `ALTER TYPE @_c ADD ATTRIBUTE z int`, harmless: true},
 }
 
-func TestHazardDriftIsReported(t *testing.T) {
+// runDriftCases returns the tables, for CompareAll.
+func runDriftCases(e *harness.Env, m migration) map[string]string {
+	e.T.Helper()
+	e.Rebackfills = 4
+	tables := map[string]string{}
+	for _, c := range driftCases {
+		e.Exec(harness.OnTable(c.name, cmp.Or(c.table, harness.ThreeRows)))
+		tables[c.name] = ""
+	}
+	m.firstRun(e)
+	m.run(e, func() {
+		for _, c := range driftCases {
+			e.Exec(harness.OnTable(c.name, c.ddl))
+		}
+	})
+	return tables
+}
+
+func TestHazardDriftIsRepaired(t *testing.T) {
 	t.Parallel()
 	for _, m := range harness.Sized([]migration{{live: true, allTables: true}, {}}, everyMigration[:5]) {
 		t.Run(m.String(), func(t *testing.T) {
 			t.Parallel()
 			e := harness.New(t)
-			e.Rebackfills = 4
-			tables := map[string]string{}
-			for _, c := range driftCases {
-				e.Exec(harness.OnTable(c.name, cmp.Or(c.table, harness.ThreeRows)))
-				tables[c.name] = ""
+			for table, err := range e.CompareAll(runDriftCases(e, m)) {
+				t.Errorf("the topic of %s is wrong: %.400v", table, err)
 			}
-			m.firstRun(e)
-			m.run(e, func() {
-				for _, c := range driftCases {
-					e.Exec(harness.OnTable(c.name, c.ddl))
+			expectNothingReported(e)
+			for _, c := range driftCases {
+				if c.harmless && e.BackfillRowsIn(c.name) > 3 {
+					t.Errorf("%s was sent again though no row has changed", c.name)
 				}
-			})
+			}
+		})
+	}
+}
+
+func TestHazardDriftIsReported(t *testing.T) {
+	t.Parallel()
+	for _, m := range harness.Sized([]migration{{}}, everyMigration[:5]) {
+		t.Run(m.String(), func(t *testing.T) {
+			t.Parallel()
+			e := harness.New(t)
+			e.Config.Connector = reportSchemaChanges
+			tables := runDriftCases(e, m)
 
 			reports, wrong := e.ReadTableReports(), e.CompareAll(tables)
 			var outdated []string
@@ -113,6 +140,7 @@ func TestHazardRewriteLongAfterATruncate(t *testing.T) {
 	t.Parallel()
 	e := harness.New(t)
 	e.Exec(harness.OnTable("parts", harness.PartitionedRows))
+	e.Config.Connector, e.Rebackfills = reportSchemaChanges, 1
 	e.Drain()
 	for _, sql := range []string{`TRUNCATE parts; INSERT INTO parts VALUES (1, 1), (5, 5)`, `TRUNCATE parts; INSERT INTO parts VALUES (2, 2), (6, 6)`} {
 		e.Exec(sql)
@@ -137,6 +165,7 @@ func TestHazardValueOfADroppedType(t *testing.T) {
 		"underscore":   {`CREATE TYPE _@_t AS ENUM ('a'); CREATE TYPE @_t AS ENUM ()`, `_@_t`, `a`, `text`, `TYPE _@_t,`, `"a"`},
 		"domain":       {`CREATE DOMAIN @_t AS int`, `@_t`, `5`, `int`, `DOMAIN`, `5`},
 		"array_domain": {`CREATE DOMAIN @_t AS int[]`, `@_t`, `{1,2}`, `int[]`, `DOMAIN`, `[1,2]`},
+		"int_domains":  {`CREATE DOMAIN @_t AS int`, `@_t[]`, `{5}`, `int[]`, `DOMAIN`, `[5]`},
 		"domains":      {`CREATE DOMAIN @_t AS text`, `@_t[]`, `{a,b}`, `text[]`, `DOMAIN`, `["a","b"]`},
 	}
 	e := harness.New(t)
@@ -167,9 +196,9 @@ func TestHazardFirstBackfillIntoAUsedTopic(t *testing.T) {
 	e.Drain()
 	e.Run(0, "teardown", "--yes")
 	e.Exec(`DELETE FROM items WHERE id = 2; DELETE FROM parts WHERE id = 2; DELETE FROM keyless WHERE id = 2; DELETE FROM emptied; DELETE FROM later WHERE id = 2`)
-	e.Config.Connector += "\n" + `exclude_tables = ["public.later"]`
+	e.Config.Tables = []string{"public.items", "public.parts", "public.keyless", "public.emptied"}
 	e.Drain()
-	e.Config.Connector = `topics { partitions = 3 }`
+	e.Config.Tables = []string{"public.*"}
 	e.Drain()
 	for _, table := range []string{"items", "parts", "keyless", "emptied", "later"} {
 		e.ExpectFolds(table, "")

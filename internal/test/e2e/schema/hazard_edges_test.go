@@ -51,7 +51,7 @@ func TestDrainEndsWhileKafkaRefusesANewTablesTopic(t *testing.T) {
 	e.Drain()
 	e.Exec(harness.OnTable("later", harness.ThreeRows) + `DELETE FROM items WHERE id = 1`)
 	e.Config.Connector = `topics { config = { "no.such.setting" = 1 } }`
-	e.Drain()
+	e.DrainLeavesOut("topic_invalid")
 	e.Converged("items")
 	if got := e.ReadStatus().Table("later").Problem.Reason; got != "topic_invalid" {
 		t.Errorf("the new table's problem is %q", got)
@@ -66,7 +66,7 @@ func TestIsolateDeliversTheChangeThatEndsALargeOldRow(t *testing.T) {
 	e.Drain()
 	e.Exec(`UPDATE items SET body = repeat('x', 2000000) WHERE id < 3`)
 	e.Exec(`UPDATE items SET body = 'small' WHERE id = 1; DELETE FROM items WHERE id = 2`)
-	e.Drain()
+	e.DrainLeavesOut("record_too_large")
 	e.Converged("items")
 	if notices := e.Read(e.Name + ".errors"); len(notices) != 2 {
 		t.Errorf("%d notices, and only the two large new rows were left out", len(notices))

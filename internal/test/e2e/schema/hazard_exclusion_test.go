@@ -216,9 +216,10 @@ func TestHazardExclusionFollowsTheData(t *testing.T) {
 			e := harness.New(t)
 			before, after := createExclusionCases(e)
 			m.firstRun(e)
+			m.stopsTables = true
 			m.run(e, func() { migrateExclusionCases(e, before, after) })
 			after.write(e)
-			e.Drain() // a restart forgets nothing
+			e.DrainLeavesOut() // a restart forgets nothing
 			e.ExpectNoSecretInAnyTopic("with the old file")
 
 			reports := e.ReadTableReports()

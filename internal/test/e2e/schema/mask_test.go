@@ -19,7 +19,7 @@ func TestMasksHoldOnBothPathsInEveryFormat(t *testing.T) {
 	t.Cleanup(registry.Close)
 	avro := fmt.Sprintf("format = \"avro\"\nschema_registry { url = %q }\n", registry.URL())
 	for name, records := range map[string]string{
-		"default": "", "flat avro": avro + `envelope = "flat"`, "debezium": "profile = \"debezium\"\nschemas = true\ntoast = \"fill\"",
+		"default": "", "flat avro": avro + `envelope = "flat"`, "debezium": "profile = \"debezium\"\nschemas = true",
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -27,7 +27,7 @@ func TestMasksHoldOnBothPathsInEveryFormat(t *testing.T) {
 			settings := func(key string) {
 				e.Config.Connector = fmt.Sprintf("mask_key = %q\nrecords {\n%s\n}\ntable \"public.*\" {\n%s\n}", key, records, harness.MaskPeople)
 			}
-			settings("first key")
+			settings("the first of two keys")
 			e.Admin(`CREATE EXTENSION pgcrypto`)
 			tables := []string{"keyed", "whole", "keyless"}
 			for _, table := range tables {
@@ -74,9 +74,10 @@ func TestHazardMasksAndListsFollowTheData(t *testing.T) {
 				e.Config.Connector = strings.ReplaceAll(e.Config.Connector, `exclude_columns = ["ssn"]`, setting) +
 					`table "*.*" { on_contention = "pause_stream" }` // which is no word on any column
 				m.firstRun(e)
+				m.stopsTables = true
 				m.run(e, func() { migrateExclusionCases(e, before, after) })
 				after.write(e)
-				e.Drain()
+				e.DrainLeavesOut()
 				e.ExpectNoSecretInAnyTopic("after the migrations")
 				if len(e.Read(e.Topic(exclusionCases[0].name))) == 0 {
 					t.Error("nothing was delivered")

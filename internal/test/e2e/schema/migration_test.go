@@ -1,6 +1,7 @@
 package schema
 
 import (
+	"fmt"
 	"strings"
 
 	"github.com/pgsource/pgsource/internal/test/harness"
@@ -12,8 +13,12 @@ type migration struct {
 	live bool
 	// allTables says that the publication is FOR ALL TABLES, and so partitions stream under their own names.
 	allTables bool
+	// viaRoot has them stream under their root's name all the same.
+	viaRoot bool
 	// upgrade says that the last run before the DDL was one of the released binary.
 	upgrade bool
+	// stopsTables says that the DDL leaves some table undelivered.
+	stopsTables bool
 }
 
 func (m migration) String() string {
@@ -39,7 +44,7 @@ var everyMigration = []migration{
 func (m migration) firstRun(e *harness.Env) {
 	e.T.Helper()
 	if m.allTables {
-		e.Admin(`CREATE PUBLICATION ` + e.Slot() + ` FOR ALL TABLES`)
+		e.Admin(fmt.Sprintf(`CREATE PUBLICATION %s FOR ALL TABLES WITH (publish_via_partition_root = %t)`, e.Slot(), m.viaRoot))
 	}
 	e.UseRelease(m.upgrade)
 	e.Drain()
@@ -58,7 +63,11 @@ func (m migration) run(e *harness.Env, ddl func()) {
 	} else {
 		ddl()
 	}
-	e.Drain()
+	if m.stopsTables {
+		e.DrainLeavesOut()
+	} else {
+		e.Drain()
+	}
 }
 
 // withSchema is the name that the file and the commands take.

@@ -7,8 +7,6 @@ import (
 	"github.com/pgsource/pgsource/internal/test/harness"
 )
 
-const repairing = "on_schema_change = \"repair\"\n"
-
 // rangesOfEnums has a table for each place in which a range can hide the enum @_e.
 var rangesOfEnums = map[string]struct{ create, column, value string }{
 	"range":      {``, `@_r`, `'[a,b]'`},
@@ -34,7 +32,7 @@ func createRangesOfEnums(e *harness.Env) (tables []string) {
 func TestRenamedLabelInARangeIsRepaired(t *testing.T) {
 	t.Parallel()
 	e := harness.New(t)
-	e.Config.Connector, e.Rebackfills = repairing, 3
+	e.Rebackfills = 3
 	tables := createRangesOfEnums(e)
 	e.Drain()
 
@@ -63,7 +61,7 @@ func TestUpgradeTakesNoTypeForDDL(t *testing.T) {
 	e.Exec(harness.OnTables(`UPDATE @ SET v = v;`, tables...))
 
 	e.Use(nil)
-	e.Config.Connector = `on_schema_change = "report"`
+	e.Config.Connector = reportSchemaChanges
 	e.Drain()
 	reports := e.ReadTableReports()
 	for _, table := range tables {
@@ -119,7 +117,7 @@ func TestMoneyIsInTheDatabasesLocale(t *testing.T) {
 func TestMoneyKeepsOneLocaleUntilTheNextStart(t *testing.T) {
 	t.Parallel()
 	e := harness.New(t)
-	e.Config.Connector, e.Rebackfills = repairing, 2
+	e.Rebackfills = 2
 	setMonetary(e, "ja_JP.UTF-8")
 	e.Exec(createPrices + fmt.Sprintf(insertPrice, 1, 1234))
 	p := e.Start()

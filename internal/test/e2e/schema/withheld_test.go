@@ -36,23 +36,16 @@ func TestHiddenRowsAndCopiesWaitForTheFile(t *testing.T) {
 				table "public.filtered" { where = "id > 100" }`
 			e.Rebackfills = 3
 			m.firstRun(e)
-			var p *harness.Process
-			if m.live {
-				p = e.Start()
-				p.AwaitLog("streaming")
-			}
-			e.Exec(`ALTER TABLE secrets RENAME TO secrets_old; ALTER TABLE filtered RENAME TO filtered_old;
+			m.stopsTables = true
+			m.run(e, func() {
+				e.Exec(`ALTER TABLE secrets RENAME TO secrets_old; ALTER TABLE filtered RENAME TO filtered_old;
 					CREATE TABLE copy (LIKE users INCLUDING ALL); INSERT INTO copy TABLE users;
 					ALTER TABLE staging RENAME TO log_3; ALTER TABLE log ATTACH PARTITION log_3 DEFAULT; INSERT INTO log_3 VALUES (21, 'canary');
 					ALTER TABLE audit ADD old users; INSERT INTO audit SELECT 1, users FROM users;`)
-			e.Exec(`INSERT INTO secrets_old VALUES (2); INSERT INTO filtered_old VALUES (2)`)
-			if m.live {
-				e.AwaitCatalogPoll()
-				p.Stop()
-			}
-			e.Run(1, "run", "--drain")
+				e.Exec(`INSERT INTO secrets_old VALUES (2); INSERT INTO filtered_old VALUES (2)`)
+			})
 			e.Exec(`INSERT INTO secrets_old VALUES (3); INSERT INTO filtered_old VALUES (3); INSERT INTO copy VALUES (3)`)
-			e.Run(1, "run", "--drain") // a restart forgets nothing
+			e.DrainLeavesOut() // a restart forgets nothing
 			e.ExpectNoSecretInAnyTopic("with the old file")
 
 			// Each remedy ends with the block that sends the table.
@@ -175,7 +168,7 @@ func TestDroppedKeyInAUsersPublicationSaysThatWritesFail(t *testing.T) {
 	e.Rebackfills = 1
 	e.Drain()
 	e.Exec(`ALTER TABLE items DROP CONSTRAINT items_pkey`)
-	e.Run(1, "run", "--drain")
+	e.DrainLeavesOut()
 	problem := e.ReadTableReports()["items"].Problem
 	harness.Says(t, problem.Detail, "UPDATE and DELETE on public.items are failing")
 	_, sql, _ := strings.Cut(problem.Remedy, ": ")
