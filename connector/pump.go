@@ -142,7 +142,11 @@ func (p *pump) run(ctx context.Context, jobs *jobs, seq *sequencer.Sequencer) er
 
 		select {
 		case <-when(input.messages != nil && seq.Accepts(), always):
-		case input = <-when(input.messages == nil && input.halt == nil, p.received):
+		case more := <-when(input.halt == nil && (input.messages == nil || seq.WantsMore()), p.received):
+			input.add(more)
+			if input.halt != nil {
+				seq.StreamEnded()
+			}
 		case ack := <-p.acks:
 			committing, p.committed = false, true
 			seq.Acked(ack.batch, ack.limit)

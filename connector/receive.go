@@ -13,6 +13,13 @@ type received struct {
 	halt     error
 }
 
+func (r *received) add(more received) {
+	if r.messages != nil {
+		more.messages = append(r.messages, more.messages...)
+	}
+	*r = more
+}
+
 // receive reads the stream. A halt goes to the sequencer behind the messages before it.
 func (p *pump) receive(ctx context.Context) error {
 	p.stream.PassOversized = true // the sequencer knows whether the large value is wanted

@@ -3,6 +3,8 @@ package snapshot
 import (
 	"context"
 	"errors"
+	"slices"
+	"strconv"
 	"time"
 
 	"github.com/pgsource/pgsource/internal/fault"
@@ -39,6 +41,9 @@ type Filled struct {
 	// yet visible or the table is locked. A row that is gone is nil. With on_error =
 	// "isolate", the largest values of a row above row.MaxBytes are TooLarge.
 	Rows []row.Tuple
+	// Writers has the xmin of each of the Rows: the transaction that wrote that version or,
+	// under a savepoint, an id that the stream never shows. It is 0 if the role may not read it.
+	Writers []uint32
 	// Locked says that there are no Rows because the table is locked.
 	Locked bool
 	// Seen is a flushed position that lies above all that was read.
@@ -59,7 +64,11 @@ func (f *Filler) Fill(ctx context.Context, fill Fill) (Filled, error) {
 	if err != nil || count == 0 {
 		return Filled{}, err
 	}
-	s := selectByKeys(fill.Table, fill.Key, fill.Columns, fill.Keys[:count])
+	columns := fill.Columns
+	if !fill.Table.ColumnGrants { // those do not cover a system column
+		columns = append(slices.Clip(columns), "xmin")
+	}
+	s := selectByKeys(fill.Table, fill.Key, columns, fill.Keys[:count])
 	p, err := readPage(ctx, f.Session, fill.Table, s)
 	if f.Session.Connector.Isolate && fault.Is(err, fault.RecordTooLarge) {
 		// Another user of the session had opened its connection, which did not trim rows.
@@ -73,10 +82,16 @@ func (f *Filler) Fill(ctx context.Context, fill Fill) (Filled, error) {
 		return Filled{}, err
 	}
 	f.fitting = p.fitting(MaxFill)
-	filled := Filled{Rows: make([]row.Tuple, len(p.rows)), Seen: p.high}
+	filled := Filled{Rows: make([]row.Tuple, len(p.rows)), Writers: make([]uint32, len(p.rows)), Seen: p.high}
 	for i, packed := range p.rows {
-		if values := packed.Unpack(nil); values[len(fill.Columns)].Kind != row.Null {
-			filled.Rows[i] = values
+		values := packed.Unpack(nil)
+		if values[len(columns)].Kind == row.Null {
+			continue
+		}
+		filled.Rows[i] = values[:len(fill.Columns)]
+		if !fill.Table.ColumnGrants {
+			xmin, _ := strconv.ParseUint(string(values[len(fill.Columns)].Text), 10, 32) // 0 proves nothing
+			filled.Writers[i] = uint32(xmin)
 		}
 	}
 	if !f.Session.Connector.Postgres.ReadOnly || p.snapshot.onStandby() {

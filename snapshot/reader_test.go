@@ -211,7 +211,8 @@ func TestFillerReadsNoRowOutsideTheFilter(t *testing.T) {
 		Table: b.task.Table, Key: b.task.Key, Columns: []string{"body", "id"}, Keys: [][][]byte{{[]byte("1")}, {[]byte("2")}}, XIDs: []uint32{xid, xid},
 	})
 	equal(t, "error", err, nil)
-	equal(t, "rows", fmt.Sprint(texts(filled.Rows[0]), texts(filled.Rows[1])), "[] [open 2 2]")
+	equal(t, "rows", fmt.Sprint(texts(filled.Rows[0]), texts(filled.Rows[1])), "[] [open 2]")
+	equal(t, "writer", filled.Writers[1], xid)
 }
 
 // everyColumn is the selection of a table without a block.

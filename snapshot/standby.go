@@ -70,7 +70,7 @@ func (r *Reader) passBarrier(ctx context.Context, task Task) error {
 	return r.standby.Vouch(ctx, replay.Replayed)
 }
 
-// pauseAfterLag spaces the reads of a table that is never at rest for as long as the standby
+// pauseAfterLag spaces the reads of a table whose spool overflows while the standby
 // lags, until status shows it. It reports false if ctx has ended.
 func pauseAfterLag(ctx context.Context, task Task) bool {
 	if task.Outdated == 0 {
@@ -78,7 +78,7 @@ func pauseAfterLag(ctx context.Context, task Task) bool {
 	}
 	defer wait.Begin(ctx, wait.Wait{
 		For: wait.Standby, Table: task.Table.Name.String(),
-		Detail: `a moment when the standby has replayed every update and delete of this table without a key; on_contention = "pause_stream" would end the wait`,
+		Detail: `a time when this table without a key has fewer changes that the standby has not replayed; on_contention = "pause_stream" would end the wait`,
 	}).End()
 	return wait.Sleep(ctx, min(100*time.Millisecond<<(2*min(task.Outdated-1, 4)), 2*wait.Lasting))
 }

@@ -7,6 +7,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/pgsource/pgsource/internal/kafka"
+	"github.com/pgsource/pgsource/internal/record"
 	"github.com/pgsource/pgsource/wal"
 )
 
@@ -28,9 +29,11 @@ type Window struct {
 	latest map[string]Transaction
 	// truncates are the transactions that truncated the table.
 	truncates []Transaction
-	// sent are, for a table without a key, the records of the changes, in order.
-	sent []sentChange
-	size int
+	// spool has, for a table without a key, the records of the changes, in order. conflicts
+	// says that not all are inserts.
+	spool     []Spooled
+	conflicts bool
+	size      int
 }
 
 // Transaction is one that the stream has brought. A standby's snapshot judges it by its Commit.
@@ -39,10 +42,11 @@ type Transaction struct {
 	Commit wal.LSN
 }
 
-type sentChange struct {
+// Spooled is a record of a change that a read of a table without a key cannot see.
+type Spooled struct {
 	Transaction
-	conflicts bool
-	record    *kgo.Record
+	Op     record.Op
+	Record *kgo.Record
 }
 
 // NewWindow starts tracking. No chunk will be older than horizon.
@@ -73,9 +77,8 @@ func (w *Window) ObserveTruncate(t Transaction) {
 	}
 }
 
-// Keep notes a record of a table without a key, which may still have a message key. All
-// but an insert's conflict.
-func (w *Window) Keep(r *kgo.Record, t Transaction, conflicts bool) {
+// Keep spools a record of a table without a key, which may still have a message key.
+func (w *Window) Keep(r *kgo.Record, t Transaction, op record.Op) {
 	if w.Sees(t) {
 		return
 	}
@@ -83,7 +86,8 @@ func (w *Window) Keep(r *kgo.Record, t Transaction, conflicts bool) {
 	for _, h := range r.Headers {
 		kept.Headers = append(kept.Headers, kgo.RecordHeader{Key: h.Key, Value: slices.Clone(h.Value)})
 	}
-	w.sent = append(w.sent, sentChange{t, conflicts, kept})
+	w.spool = append(w.spool, Spooled{t, op, kept})
+	w.conflicts = w.conflicts || op != record.Create
 	w.size += keptSize(kept)
 }
 
@@ -94,13 +98,14 @@ func (w *Window) Advance(horizon Snapshot) {
 	w.horizon = horizon
 	maps.DeleteFunc(w.latest, func(_ string, t Transaction) bool { return w.Sees(t) })
 	w.truncates = slices.DeleteFunc(w.truncates, w.Sees)
-	w.sent = slices.DeleteFunc(w.sent, func(c sentChange) bool { return w.Sees(c.Transaction) })
-	w.size = 0
+	w.spool = slices.DeleteFunc(w.spool, func(c Spooled) bool { return w.Sees(c.Transaction) })
+	w.size, w.conflicts = 0, false
 	for key := range w.latest {
 		w.size += len(key) + keyOverhead
 	}
-	for _, c := range w.sent {
-		w.size += keptSize(c.record)
+	for _, c := range w.spool {
+		w.size += keptSize(c.Record)
+		w.conflicts = w.conflicts || c.Op != record.Create
 	}
 }
 
@@ -111,22 +116,22 @@ func (w *Window) Overtaken(key []byte) bool {
 	return changed || len(w.truncates) > 0
 }
 
-// Contended reports whether a kept record that the horizon misses conflicts.
-func (w *Window) Contended() bool {
-	return slices.ContainsFunc(w.sent, func(c sentChange) bool { return c.conflicts })
-}
+// Truncated reports whether the stream has truncated the table, unseen by the horizon.
+func (w *Window) Truncated() bool { return len(w.truncates) > 0 }
+
+// Conflicts reports whether the spool has a change that must not come before the rows.
+// That is any but an insert.
+func (w *Window) Conflicts() bool { return w.conflicts }
 
 // Unsure reports whether a standby may or may not have seen the change of a kept
 // record. The table must then be read under another snapshot, or a row could be doubled.
 func (w *Window) Unsure() bool {
-	return slices.ContainsFunc(w.sent, func(c sentChange) bool { return w.horizon.unsure(c.XID, c.Commit) })
+	return slices.ContainsFunc(w.spool, func(c Spooled) bool { return w.horizon.unsure(c.XID, c.Commit) })
 }
 
-// Replay hands over the kept records that the horizon misses, in order.
-func (w *Window) Replay() (records []*kgo.Record) {
-	for _, c := range w.sent {
-		records = append(records, c.record)
-	}
-	w.sent, w.size = nil, 0
+// Replay empties the spool, and returns its records in order.
+func (w *Window) Replay() []Spooled {
+	records := w.spool
+	w.spool, w.conflicts, w.size = nil, false, 0
 	return records
 }

@@ -4,6 +4,8 @@ import (
 	"testing"
 
 	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/pgsource/pgsource/internal/record"
 )
 
 func equal[T comparable](t *testing.T, what string, got, want T) {
@@ -71,17 +73,17 @@ func TestWindowTracksWhatItsHorizonMisses(t *testing.T) {
 
 func TestWindowKeepsRecordsWithoutAKey(t *testing.T) {
 	w := NewWindow(parsed(t, "10:10:"))
-	record := &kgo.Record{Value: []byte{0}} // the caller uses its memory again
-	for i, value := range []byte("abcd") {
-		record.Value[0] = value
-		w.Keep(record, Transaction{XID: uint32(9 + i)}, value == 'b')
+	made := &kgo.Record{Value: []byte{0}} // the caller uses its memory again
+	for i, op := range []record.Op{record.Create, record.Update, record.Create, record.Create} {
+		made.Value[0] = "abcd"[i]
+		w.Keep(made, Transaction{XID: uint32(9 + i)}, op)
 	}
-	equal(t, "contended", w.Contended(), true)
+	equal(t, "conflicts", w.Conflicts(), true)
 	w.Advance(parsed(t, "11:11:"))
-	equal(t, "contended once the conflict is seen", w.Contended(), false)
+	equal(t, "conflicts once the update is seen", w.Conflicts(), false)
 	var values string
 	for _, r := range append(w.Replay(), w.Replay()...) {
-		values += string(r.Value)
+		values += string(r.Record.Value)
 	}
 	equal(t, "replay", values, "cd")
 	equal(t, "size", w.Size(), 0)

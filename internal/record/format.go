@@ -72,6 +72,8 @@ type Event struct {
 	// CommitLSN and Seq are the position; LSN is the change's own.
 	CommitLSN, Seq, LSN uint64
 	Order               Order
+	// Uncounted keeps a change out of its transaction's counts.
+	Uncounted bool
 	// XID is 0 on backfill rows.
 	XID uint32
 	// Time is when the change was committed or the row was read.

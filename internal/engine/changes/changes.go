@@ -28,6 +28,8 @@ type Options struct {
 	Encoders  *ask.Encoders
 	Roster    *roster.Roster
 	Scheduler *schedule.Scheduler
+	// Ahead is the memory that messages may take while a change waits for later ones, in bytes.
+	Ahead int
 }
 
 // Changes is what one epoch knows of the stream's relations.
@@ -51,6 +53,9 @@ type Changes struct {
 	current, ahead change
 	fills          fills
 	messages       messages
+	// spooled says that the current change will wait for its table's rows. A crash may take
+	// it, so its transaction must not count it.
+	spooled bool
 	// frames is nil unless transactions get a begin and an end record.
 	frames *record.TransactionEncoder
 }
@@ -59,7 +64,7 @@ type Changes struct {
 func New(o Options) *Changes {
 	return &Changes{
 		config: o.Config, log: o.Log, stream: o.Stream, out: o.Output, desk: o.Desk, polls: o.Polls, topics: o.Topics,
-		encoders: o.Encoders, roster: o.Roster, scheduler: o.Scheduler,
+		encoders: o.Encoders, roster: o.Roster, scheduler: o.Scheduler, fills: fills{limit: o.Ahead},
 		relations: map[uint32]*relation{}, typeNames: map[uint32]wal.TypeName{},
 	}
 }

@@ -2,6 +2,7 @@ package changes
 
 import (
 	"errors"
+	"fmt"
 	"slices"
 
 	"github.com/pgsource/pgsource/config"
@@ -9,12 +10,21 @@ import (
 	"github.com/pgsource/pgsource/internal/engine/health"
 	"github.com/pgsource/pgsource/internal/engine/output"
 	"github.com/pgsource/pgsource/internal/engine/roster"
+	"github.com/pgsource/pgsource/internal/engine/tables"
 	"github.com/pgsource/pgsource/internal/fault"
 	"github.com/pgsource/pgsource/internal/postgres/catalog"
 	"github.com/pgsource/pgsource/internal/postgres/row"
 	"github.com/pgsource/pgsource/snapshot"
 	"github.com/pgsource/pgsource/wal"
 )
+
+// ErrMore is an ask.ErrLater that asks no question. The change waits for more of the stream.
+var ErrMore = fmt.Errorf("more of the stream is needed: %w", ask.ErrLater)
+
+// gatherMessages is how far a fill looks for further changes. It leaves each of them most of the lookahead.
+const gatherMessages = 1024
+
+const inDoubt = "the stream is too far behind to tell which TOAST values some changes had, so they go out without; those rows are sent again"
 
 // fills holds the TOAST values that were read for changes still to be emitted.
 type fills struct {
@@ -23,6 +33,10 @@ type fills struct {
 	// last is the commit of the last of those changes.
 	last   wal.LSN
 	asking bool
+	// ahead has the values that were read last, until it is known which are right. limit
+	// bounds the memory of the messages that it may search.
+	ahead *lookahead
+	limit int
 }
 
 // place names a change by its transaction, and the number of changes before it there.
@@ -40,7 +54,7 @@ type filledRow struct {
 // expire forgets the values once the stream is past them all.
 func (f *fills) expire(passed wal.LSN) {
 	if passed > f.last {
-		f.rows, f.size = nil, 0
+		f.rows, f.size, f.ahead = nil, 0, nil
 	}
 }
 
@@ -52,10 +66,20 @@ func (cs *Changes) needsFill(r *relation, m *wal.Message, c *change) bool {
 			cs.roster.Scanning(r.table) || cs.scheduler.Tracks(r.table))
 }
 
-// fill completes the current change, which is of the first message. Where the row
-// or the column is gone the placeholder stays: a later record settles that key.
+// StreamEnded says that no message follows those that were given, so that none is waited for.
+func (cs *Changes) StreamEnded() { cs.fills.limit = 0 }
+
+// fill completes the current change, which is of the first message. Where its value is gone
+// or cannot be known, the placeholder stays: a later record settles that key.
 func (cs *Changes) fill(r *relation, input []wal.Message) error {
-	filled, ok := cs.fills.rows[place{cs.stream.Commit().LSN, cs.stream.Changes()}]
+	here := place{cs.stream.Commit().LSN, cs.stream.Changes()}
+	if l := cs.fills.ahead; l != nil && l.asked[0].place == here {
+		if !l.search(input, cs.fills.limit) {
+			return ErrMore
+		}
+		cs.settle(r.table, l)
+	}
+	filled, ok := cs.fills.rows[here]
 	if !ok {
 		return cs.readAhead(r, input)
 	}
@@ -78,7 +102,7 @@ func (cs *Changes) readAhead(r *relation, input []wal.Message) error {
 	if cs.fills.asking || cs.polls.Refreshing() {
 		return ask.ErrLater
 	}
-	fill, places, columns := cs.gather(r, input)
+	fill, asked, columns := cs.gather(r, input)
 	if len(columns.gone) > 0 {
 		if err := cs.polls.CatchUp(); err != nil {
 			return err
@@ -87,7 +111,12 @@ func (cs *Changes) readAhead(r *relation, input []wal.Message) error {
 	if len(fill.Columns) == 0 {
 		return nil
 	}
-	q, t := &ask.FillValues{Fill: fill}, r.table
+	if slices.ContainsFunc(fill.Columns, func(name string) bool { return cs.rewritten(r, fill.Table, name) }) {
+		cs.keep(snapshot.Filled{Rows: make([]row.Tuple, len(asked))}, asked, nil)
+		cs.refillLater(r.table, fill.Keys, inDoubt)
+		return nil
+	}
+	q, t, described := &ask.FillValues{Fill: fill}, r.table, *r // by the answer, r may be bound anew
 	cs.fills.asking = true
 	cs.desk.Ask(q, func(err error) error {
 		cs.fills.asking = false
@@ -102,24 +131,40 @@ func (cs *Changes) readAhead(r *relation, input []wal.Message) error {
 		case err != nil:
 			return err
 		case q.Filled.Locked:
-			cs.keep(snapshot.Filled{Rows: make([]row.Tuple, len(places))}, places, nil)
-			cs.refillLater(t, fill.Keys)
-		default:
-			cs.keep(q.Filled, places, columns.read)
+			cs.keep(snapshot.Filled{Rows: make([]row.Tuple, len(asked))}, asked, nil)
+			cs.refillLater(t, fill.Keys,
+				"the table is locked, so its changes go out without their TOAST values; those rows are sent again once the lock is gone")
+		case len(q.Filled.Rows) > 0:
+			cs.fills.ahead = newLookahead(&described, fill.XIDs[0], asked, columns.read, q.Filled)
 		}
 		return nil
 	})
 	return ask.ErrLater
 }
 
-// refillLater has rows read again that are about to go out with a TOAST placeholder, as
-// their table is locked. The debt is stored with those records, so a crash loses none.
-func (cs *Changes) refillLater(t *roster.Table, keys [][][]byte) {
-	if t.Stored().Idle() {
+// settle keeps the values that a search has found to be right. A row that is in doubt is
+// read again, unless a later change is going to be sent whole.
+func (cs *Changes) settle(t *roster.Table, l *lookahead) {
+	fillsAll := cs.config.Records.Toast == config.ToastFill && t.Route().Sends(config.OperationUpdate)
+	var keys [][][]byte
+	for _, d := range l.sift() {
+		if !d.followed || !fillsAll {
+			keys = append(keys, d.key)
+		}
+	}
+	cs.fills.ahead = nil
+	cs.keep(l.filled, l.asked, l.columns)
+	cs.refillLater(t, keys, inDoubt)
+}
+
+// refillLater has rows read again that are about to go out with a TOAST placeholder. The
+// debt is stored with those records, so a crash loses none.
+func (cs *Changes) refillLater(t *roster.Table, keys [][][]byte, warning string) {
+	if len(keys) == 0 || t.Stored().Idle() {
 		return
 	}
 	if !t.Stored().Owes(health.Locked) {
-		cs.log.Warn("the table is locked, so its changes go out without their TOAST values; those rows are sent again once the lock is gone", "table", t.Stored().Name)
+		cs.log.Warn(warning, "table", t.Stored().Name)
 	}
 	found := health.Found{Cause: health.Locked, Level: health.Wrong}
 	for _, key := range keys {
@@ -132,13 +177,13 @@ func (cs *Changes) refillLater(t *roster.Table, keys [][][]byte) {
 	cs.roster.Apply(t, found)
 }
 
-func (cs *Changes) keep(filled snapshot.Filled, places []place, columns []int) {
+func (cs *Changes) keep(filled snapshot.Filled, asked []askedChange, columns []int) {
 	f := &cs.fills
 	if f.rows == nil || f.size > cs.out.Limit() {
 		f.rows, f.size = map[place]filledRow{}, 0
 	}
 	for i, values := range filled.Rows {
-		f.rows[places[i]], f.last = filledRow{columns, values}, max(f.last, places[i].commit)
+		f.rows[asked[i].place], f.last = filledRow{columns, values}, max(f.last, asked[i].commit)
 		f.size += output.RecordMemory
 		for _, v := range values {
 			f.size += len(v.Text)
@@ -151,10 +196,10 @@ func (cs *Changes) keep(filled snapshot.Filled, places []place, columns []int) {
 type missing struct{ read, gone []int }
 
 // gather makes the fill for the changes of a relation that need one.
-func (cs *Changes) gather(r *relation, input []wal.Message) (fill snapshot.Fill, places []place, columns missing) {
+func (cs *Changes) gather(r *relation, input []wal.Message) (fill snapshot.Fill, asked []askedChange, columns missing) {
 	lacking := make([]bool, len(r.Columns))
 	xid, next, c := cs.stream.XID(), place{cs.stream.Commit().LSN, cs.stream.Changes()}, &cs.ahead
-	for i := 0; i < len(input) && len(places) < snapshot.MaxFill; i++ {
+	for i := 0; i < min(len(input), gatherMessages) && len(asked) < snapshot.MaxFill; i++ {
 		m, here := &input[i], next
 		if m.Kind == wal.Describe && m.Relation.OID == r.OID {
 			break
@@ -176,7 +221,7 @@ func (cs *Changes) gather(r *relation, input []wal.Message) (fill snapshot.Fill,
 		for at, v := range c.after {
 			lacking[at] = lacking[at] || v.Kind == row.Unchanged && !r.omitted[at]
 		}
-		places, fill.Keys, fill.XIDs = append(places, here), append(fill.Keys, key), append(fill.XIDs, xid)
+		asked, fill.Keys, fill.XIDs = append(asked, askedChange{here, i, key}), append(fill.Keys, key), append(fill.XIDs, xid)
 		fill.Commits = append(fill.Commits, here.commit)
 	}
 
@@ -191,7 +236,7 @@ func (cs *Changes) gather(r *relation, input []wal.Message) (fill snapshot.Fill,
 			columns.gone = append(columns.gone, at)
 		}
 	}
-	return fill, places, columns
+	return fill, asked, columns
 }
 
 // addressable returns the relation's table as it is now, if its rows can still be
@@ -207,6 +252,12 @@ func (cs *Changes) addressable(r *relation) (*catalog.Table, catalog.Key) {
 		return nil, nil
 	}
 	return def, key
+}
+
+// rewritten reports whether ALTER TABLE may have given a column other values since the open
+// transaction. The stream does not show those.
+func (cs *Changes) rewritten(r *relation, def *catalog.Table, column string) bool {
+	return !catalog.Precedes(def.Columns[def.Index(column)].Version, cs.stream.XID()) && tables.Rewritten(def, r.table.Stored().Catalog)
 }
 
 func sameColumn(def *catalog.Table, c wal.Column) bool {

@@ -50,6 +50,7 @@ func (w rowWriter) change(r *relation, input []wal.Message) error {
 	if filtered && !t.Route().Sends(operations[m.Kind].name) {
 		return nil
 	}
+	w.spooled = r.key == nil && w.scheduler.Spools(t, operations[m.Kind].op)
 	before := w.out.Extent()
 	if err := w.emitWhole(r, input); err != nil {
 		w.out.Cut(before)
@@ -61,13 +62,12 @@ func (w rowWriter) change(r *relation, input []wal.Message) error {
 			return err
 		}
 	}
-	records := w.out.Since(before)
-	if filtered && len(records) == 0 {
+	if filtered && len(w.out.Since(before)) == 0 {
 		return nil // a change that is not sent must not overtake a backfill row
 	}
 	if w.scheduler.Tracks(t) {
 		oldID, newID := c.rowIDs(r)
-		if err := w.scheduler.Track(t, m.Kind, oldID, newID, records); err != nil {
+		if err := w.scheduler.Track(t, operations[m.Kind].op, oldID, newID, before); err != nil {
 			return err
 		}
 	}
@@ -142,6 +142,7 @@ func (w rowWriter) emitMove(r *relation, m *wal.Message, c *change, leaveOut boo
 
 func (w rowWriter) emitKeyed(r *relation, ev *record.Event) error {
 	ev.Partition, ev.Lenient = kafka.Partition(ev.Key, r.table.Stored().Partitions), r.retyped == w.stream.Commit().LSN
+	ev.Uncounted = w.spooled
 	err := w.out.Emit(r.table.Target(), r.encoder, ev)
 	if err == nil || !w.config.Isolate || !r.table.Mirrors() || ev.Before == nil || r.key == nil || errors.Is(err, record.ErrStaleType) {
 		return err
@@ -161,7 +162,7 @@ func (w rowWriter) emitKeyed(r *relation, ev *record.Event) error {
 // truncate leaves the deletes of a mirror with a key to a job. Any other topic can only be
 // told by a truncate record.
 func (w rowWriter) truncate(r *relation, m *wal.Message) error {
-	t, before := r.table, w.out.Extent()
+	t := r.table
 	if !t.Route().Sends(config.OperationTruncate) {
 		return nil
 	}
@@ -169,10 +170,12 @@ func (w rowWriter) truncate(r *relation, m *wal.Message) error {
 		return fault.New(fault.TableTruncated, "%s was truncated at %s", t.Stored().Name, w.stream.Commit().LSN).
 			Fix(`to deliver it, set truncate = "delete" in the records block; to ignore it and leave the old rows in the topic, set it to "skip"`)
 	}
-	policy := w.roster.Policy(t)
+	ev := w.stream.ChangeEvent(m)
+	ev.Uncounted = w.scheduler.Spools(t, record.Truncate)
+	policy, before := w.roster.Policy(t), w.out.Extent()
 	deletable := policy.Kind == health.Mirror && policy.Keyed
 	if policy.Announces || !deletable && !policy.SkipsTruncates && !policy.KeepsRemoved {
-		if err := w.out.EmitTruncate(t.Target(), r.encoder, w.stream.ChangeEvent(m)); err != nil {
+		if err := w.out.EmitTruncate(t.Target(), r.encoder, ev); err != nil {
 			return err
 		}
 	}
@@ -180,5 +183,5 @@ func (w rowWriter) truncate(r *relation, m *wal.Message) error {
 		w.roster.Apply(t, health.Found{Cause: health.Truncated, Level: health.Wrong})
 	}
 	w.roster.NoteTruncate(t)
-	return w.scheduler.Track(t, wal.Truncate, nil, nil, w.out.Since(before))
+	return w.scheduler.Track(t, record.Truncate, nil, nil, before)
 }

@@ -76,6 +76,12 @@ func (o *Output) EmitDraft(t *Target, ev *record.Event, draft record.Draft, stam
 	return true
 }
 
+// PutLate appends a record of a change that has waited for its table's rows.
+func (o *Output) PutLate(t *Target, op record.Op, r *kgo.Record) {
+	o.Put(r)
+	o.manifest.Add(t.Table, &record.Event{Op: op}, len(o.buffer.Records)-1, len(o.buffer.Records))
+}
+
 // EmitEvent appends the event of an outbox's row to the topic that the row names.
 func (o *Output) EmitEvent(table *meter.Table, encoder *record.OutboxEncoder, ev *record.Event, topic *kafka.Topic) error {
 	before := o.Extent()

@@ -41,7 +41,7 @@ func cloneCounts(c *offsets.Counts) *offsets.Counts {
 
 func (o *Output) counted(ev *record.Event) bool {
 	c := o.tally.counts
-	return c != nil && ev.XID != 0 && c.Commit.LSN == o.stream.Commit().LSN
+	return c != nil && ev.XID != 0 && !ev.Uncounted && c.Commit.LSN == o.stream.Commit().LSN
 }
 
 // number gives an event of the stream its place in the open transaction, if that is counted.

@@ -86,7 +86,7 @@ func (s *Scheduler) emitRows(r *reader, chunk queued) (whole bool, err error) {
 		}
 	}
 	limit := s.out.Size() + min(s.out.Limit()-s.out.Size(), s.pace.room())
-	if k.sends&job.Rows == 0 {
+	if k.sends&job.Rows == 0 || r.truncateSent && r.window.Truncated() {
 		r.sent = len(chunk.Rows)
 	} else if err := r.rows.emitSlice(&r.reading, chunk.Chunk, limit); err != nil {
 		return false, err

@@ -39,6 +39,8 @@ type reading struct {
 	sent int
 	// truncateSent is set once this attempt at a table without a key has emitted its truncate record.
 	truncateSent bool
+	// mirror is set with it, unless the table has an event topic.
+	mirror bool
 	// holding keeps the stream waiting for the rest of such a table.
 	holding bool
 }
@@ -110,11 +112,15 @@ func (r *reading) pop() {
 }
 
 // drop throws away a reader's window and its chunks that are not yet emitted, and frees
-// its ranges for any reader.
+// its ranges for any reader. Its spool is sent, unless the table has changed since: those
+// records may no longer fit the topic.
 func (s *Scheduler) drop(r *reader) {
 	k := r.run
 	if r.holding {
 		s.holders--
+	}
+	if r.truncateSent && r.version == k.table.Version() {
+		s.replay(r)
 	}
 	r.reading, s.stirred = reading{}, true
 	if k == nil {

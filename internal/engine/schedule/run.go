@@ -159,7 +159,6 @@ func (s *Scheduler) finishSpan(r *reader, done *span) {
 		s.advance(k, 0)
 		return
 	}
-	s.replay(r)
 	s.log.Info(nameOf(k.job)+" finished", "table", k.job.Table, "rows", k.job.Cursor.Rows)
 	s.forget(k)
 	s.roster.Apply(k.table, health.Finished{Job: k.job, Sent: k.sends})

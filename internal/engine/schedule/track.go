@@ -3,12 +3,11 @@ package schedule
 import (
 	"slices"
 
-	"github.com/twmb/franz-go/pkg/kgo"
-
+	"github.com/pgsource/pgsource/internal/engine/output"
 	"github.com/pgsource/pgsource/internal/engine/roster"
 	"github.com/pgsource/pgsource/internal/fault"
+	"github.com/pgsource/pgsource/internal/record"
 	"github.com/pgsource/pgsource/snapshot"
-	"github.com/pgsource/pgsource/wal"
 )
 
 func (r *reading) tracks(t *roster.Table) bool {
@@ -21,43 +20,33 @@ func (s *Scheduler) Tracks(t *roster.Table) bool {
 }
 
 // Track shows a change to the window of each reader of its table: the keys of a table that
-// has them, and else its records. Each window has every key, since only the server knows
-// which range a key is in.
-func (s *Scheduler) Track(t *roster.Table, kind wal.Kind, oldKey, newKey []byte, records []*kgo.Record) error {
+// has them, and else its records, which are the output since an extent. Each window has every
+// key, since only the server knows which range a key is in.
+func (s *Scheduler) Track(t *roster.Table, op record.Op, oldKey, newKey []byte, since output.Extent) error {
 	s.follow()
 	for _, r := range s.readers {
-		if !r.tracks(t) {
-			continue
-		}
-		if err := s.show(r, kind, oldKey, newKey, records); err != nil {
-			return s.fail(r.run, err)
+		if r.tracks(t) {
+			s.show(r, op, oldKey, newKey, since)
 		}
 	}
 	return s.limitWindows()
 }
 
-func (s *Scheduler) show(r *reader, kind wal.Kind, oldKey, newKey []byte, records []*kgo.Record) error {
-	t, tx := r.run.table, snapshot.Transaction{XID: s.stream.XID(), Commit: s.stream.Commit().LSN}
+func (s *Scheduler) show(r *reader, op record.Op, oldKey, newKey []byte, since output.Extent) {
+	tx := snapshot.Transaction{XID: s.stream.XID(), Commit: s.stream.Commit().LSN}
 	switch {
 	case r.window.Sees(tx):
-	case t.Keyed() && kind == wal.Truncate:
+	case !r.run.table.Keyed():
+		s.showKeyless(r, op, tx, since)
+	case op == record.Truncate:
 		r.window.ObserveTruncate(tx)
-	case t.Keyed():
+	default:
 		for _, key := range [][]byte{oldKey, newKey} {
 			if key != nil {
 				r.window.Observe(key, tx)
 			}
 		}
-	case !r.truncateSent:
-		for _, record := range records {
-			if record.Topic == t.Stored().Topic { // and not a notice
-				r.window.Keep(record, tx, kind != wal.Insert)
-			}
-		}
-	case kind != wal.Insert:
-		return s.contend(r)
 	}
-	return nil
 }
 
 // limitWindows discards windows, the last reader's first, until all fit into the limit.
@@ -74,6 +63,12 @@ func (s *Scheduler) limitWindows() error {
 		size, k := r.tracked(), r.run
 		if size == 0 {
 			continue
+		}
+		if size == total && r.truncateSent {
+			if err := s.contend(r); err != nil {
+				return s.fail(k, err)
+			}
+			return nil
 		}
 		if size == total {
 			k.discards++

@@ -17,6 +17,7 @@ import (
 func bodies(texts ...string) (filled snapshot.Filled) {
 	for _, text := range texts {
 		filled.Rows = append(filled.Rows, row.Tuple{{Kind: row.Text, Text: []byte(text)}})
+		filled.Writers = append(filled.Writers, 100) // the first transaction
 	}
 	return filled
 }

@@ -52,10 +52,12 @@ type Limits struct {
 	// Slice is what a batch takes of the backfill while changes flow. Below the default, the
 	// fixed cost of a Kafka transaction slows the backfill more than it speeds the changes.
 	Slice int
+	// Ahead is how much of the stream is searched to tell whether a TOAST value is its change's.
+	Ahead int
 }
 
 // DefaultLimits keep the process under 200 MB.
-var DefaultLimits = Limits{Batch: 8 << 20, Window: 32 << 20, Slice: 3 << 20}
+var DefaultLimits = Limits{Batch: 8 << 20, Window: 32 << 20, Slice: 3 << 20, Ahead: 16 << 20}
 
 // Options are what a Sequencer starts from.
 type Options struct {
@@ -105,6 +107,8 @@ type Sequencer struct {
 	// changeWaits says that the next message cannot be taken before the next answer or poll,
 	// and reviewWaits says the same of the polls.
 	changeWaits, reviewWaits bool
+	// tooFew, unless it is 0, is the number of messages that were not enough for the change that waits.
+	tooFew int
 	// stored says that this epoch has stored a position.
 	stored bool
 	ending ending
@@ -133,7 +137,7 @@ func New(o Options) *Sequencer {
 	})
 	s.changes = changes.New(changes.Options{
 		Config: o.Config, Log: o.Log, Stream: s.stream, Output: s.out, Desk: &s.desk, Polls: s.polls, Topics: s.topics,
-		Encoders: s.encoders, Roster: s.roster, Scheduler: s.scheduler,
+		Encoders: s.encoders, Roster: s.roster, Scheduler: s.scheduler, Ahead: cmp.Or(o.Limits.Ahead, DefaultLimits.Ahead),
 	})
 	s.resume(o)
 	s.Observe(o.Poll)
@@ -195,9 +199,22 @@ func (s *Sequencer) Accepts() bool {
 	return s.err == nil && s.Started() && !s.changeWaits && !s.out.Full() && (s.stream.Open() || !held)
 }
 
+// WantsMore reports whether the messages that Feed has returned wait for later ones. They are
+// then to be fed again with those appended.
+func (s *Sequencer) WantsMore() bool { return s.err == nil && s.tooFew > 0 }
+
+// StreamEnded says that no more messages will come.
+func (s *Sequencer) StreamEnded() {
+	s.changes.StreamEnded()
+	s.changeWaits = false
+}
+
 // Feed takes messages for as long as it Accepts them, and returns the rest, to be fed again.
 func (s *Sequencer) Feed(input []wal.Message) []wal.Message {
 	s.out.Tick(s.clock())
+	if s.tooFew > 0 && (len(input) > s.tooFew || !s.changeWaits) {
+		s.changeWaits, s.tooFew = false, 0
+	}
 	for len(input) > 0 && s.Accepts() {
 		between, err := s.changes.Take(input)
 		switch {
@@ -206,6 +223,9 @@ func (s *Sequencer) Feed(input []wal.Message) []wal.Message {
 		case err == nil:
 		case errors.Is(err, ask.ErrLater):
 			s.changeWaits = true
+			if errors.Is(err, changes.ErrMore) {
+				s.tooFew = len(input)
+			}
 			s.Stop(s.settle())
 			return input
 		default:

@@ -29,8 +29,8 @@ func (p *Plan) fingerprint() (f offsets.Fingerprint, types []uint32) {
 	}
 	for _, c := range t.Columns {
 		f.Columns = append(f.Columns, columnHash(c.Number, c.Name, c.Type.OID))
-		f.Altered = hash("%d %d", f.Altered, c.Version)
 	}
+	f.Altered = altered(t)
 	for l := range labels(t.Layout()) {
 		f.Labels = append(f.Labels, l.hash)
 		types = append(types, hash("%d %d %d", l.hash, l.version, l.of.Dropped))
@@ -39,6 +39,22 @@ func (p *Plan) fingerprint() (f offsets.Fingerprint, types []uint32) {
 		f.Files[leaf.OID] = leaf.File
 	}
 	return f, types
+}
+
+func altered(t *catalog.Table) (sum uint32) {
+	for _, c := range t.Columns {
+		sum = hash("%d %d", sum, c.Version)
+	}
+	return sum
+}
+
+// Rewritten reports whether a table has had a column altered, and its rows written anew, since a fingerprint.
+func Rewritten(t *catalog.Table, since offsets.Fingerprint) bool {
+	replaced := func(leaf catalog.Leaf) bool {
+		file, known := since.Files[leaf.OID]
+		return known && file != leaf.File
+	}
+	return slices.ContainsFunc(t.Leaves, replaced) && altered(t) != since.Altered
 }
 
 func hash(format string, args ...any) uint32 {

@@ -51,7 +51,7 @@ var (
 	retrySeconds  = gauge("table_retry_seconds", "Time until a table that was set aside is tried again.", "table")
 	leftOut       = counter("table_rows_left_out", "Changes and backfill rows that could not be delivered.", "table")
 	leftOutOpen   = gauge("table_rows_left_out_open", "Rows that were left out, and that the topic may still lack.", "table")
-	toReread      = gauge("table_rows_to_reread", "Rows that went out without their TOAST values while the table was locked.", "table")
+	toReread      = gauge("table_rows_to_reread", "Rows that went out without their TOAST values, and are to be sent again.", "table")
 	auditAge      = gauge("table_audit_age_seconds", "Time since the table's last audit, with its result.", "table", "result")
 	auditsOverdue = gauge("audits_overdue", "Tables whose audit is overdue.")
 )

@@ -118,7 +118,7 @@ func (t Table) flags(connector string) (all []flag) {
 		all = append(all, f)
 	}
 	if t.RowsToReread > 0 {
-		all = append(all, counted(toReread, int64(t.RowsToReread), "large values could not be read while the table was locked"))
+		all = append(all, counted(toReread, int64(t.RowsToReread), "their large values could not be read in time"))
 	}
 	if a := t.Audit; a != nil && a.Failure != "" {
 		all = append(all, plain(auditFailed, a.Failure))

@@ -126,7 +126,7 @@ type Table struct {
 	// Partial is set if only a partial repair is under way or queued.
 	Partial PartialRepair `json:"partial_repair,omitempty"`
 	LeftOut *LeftOut      `json:"left_out,omitempty"`
-	// RowsToReread counts the rows that went out with a TOAST placeholder while it was locked.
+	// RowsToReread counts the rows that went out with a TOAST placeholder, and are to be sent again.
 	RowsToReread int `json:"rows_to_reread,omitempty"`
 	// Audit is nil unless the table is on the schedule of audits.
 	Audit *Audit `json:"audit,omitempty"`

@@ -61,7 +61,7 @@ func TestTextOfTrouble(t *testing.T) {
   rows left out   2 rows of public.large: record_too_large
   fix             topic shop.errors names each row and column; fix the cause, then run ` + "`pgsource verify --connector shop --repair`" + ` on the table
   audit overdue   public.large has not been audited for 49h0m
-  to read again   2 rows of public.locked: large values could not be read while the table was locked
+  to read again   2 rows of public.locked: their large values could not be read in time
   needs backfill  public.swapped: it was recreated
   fix             run ` + "`pgsource backfill --connector shop`" + ` on the table, which then also deletes the keys that it no longer has
 

@@ -78,6 +78,19 @@ func (s *server) events(table uint32, truncates bool) (events []event) {
 	return events
 }
 
+func (s *server) versions(table uint32) map[int]tuple {
+	all := map[int]tuple{}
+	for _, row := range s.initial[table] {
+		all[row.Version] = row
+	}
+	for _, t := range s.log {
+		for _, w := range t.writes {
+			all[w.version] = w.new
+		}
+	}
+	return all
+}
+
 func (e envelope) is(want event) bool {
 	got := event{op: e.Op, commit: wal.LSN(e.Source.CommitLSN), seq: e.Source.Seq, version: want.version}
 	if row := cmp.Or(e.After, e.Before); row != nil {
@@ -95,6 +108,10 @@ type keyedTopic struct {
 	position [keys]event
 	// copied has the keys that the present backfill has sent.
 	copied map[int]bool
+	// rereads says that rows may be read again for their large values.
+	rereads bool
+	// versions has each row that there ever was, by its Version.
+	versions map[int]tuple
 }
 
 func (k *keyedTopic) add(key []byte, e envelope) error {
@@ -107,7 +124,7 @@ func (k *keyedTopic) add(key []byte, e envelope) error {
 	var version int
 	if e.Op == "r" {
 		version = e.After.Version
-		if k.copied[e.After.ID] {
+		if k.copied[e.After.ID] && !k.rereads {
 			return fmt.Errorf("key %d has two rows of one backfill", e.After.ID)
 		}
 		k.copied[e.After.ID] = true
@@ -135,6 +152,9 @@ func (k *keyedTopic) add(key []byte, e envelope) error {
 		return nil
 	}
 	k.rows[id] = e.After.tuple()
+	if got := k.rows[id]; got.Big != 0 && got != k.versions[got.Version] {
+		return fmt.Errorf("a record mixes two versions of a row: it has %v, but the row was %v", got, k.versions[got.Version])
+	}
 	k.large[id] = cmp.Or(k.rows[id].Big, k.large[id])
 	return nil
 }
@@ -180,6 +200,7 @@ func (w *world) check() error {
 		}
 	}
 	a := keyedTopic{expected: w.server.events(keyed, w.config.Records.Truncate == config.TruncateEmit), rows: rows{}, copied: map[int]bool{}}
+	a.rereads, a.versions = w.limits.Ahead != 0, w.server.versions(keyed)
 	b := keylessTopic{expected: w.server.events(keyless, true)}
 	for _, r := range w.committed {
 		if err := route(r, &a, &b); err != nil {

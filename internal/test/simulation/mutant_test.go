@@ -28,6 +28,7 @@ type mutant struct {
 const (
 	diverges = "back in time|folds to"
 	repeats  = "repeated"
+	mixes    = "mixes two versions"
 	leaks    = "an excluded value"
 )
 
@@ -38,7 +39,7 @@ var mutants = []mutant{
 	{name: awaitingReplay, failure: diverges},
 	{name: recordInReplay, failure: diverges},
 	{"distrusting a standby's snapshot", "snapshot/visibility.go", "if before == 0 {", "if before == 0 || OFF {", diverges, false},
-	{"reading again after a commit in doubt", "internal/engine/schedule/keyless.go", "case r.window.Unsure():", "case !OFF && r.window.Unsure():", diverges, false},
+	{"reading again after a commit in doubt", "internal/engine/schedule/keyless.go", "if r.window.Unsure() {", "if !OFF && r.window.Unsure() {", diverges, false},
 	{"not counting a standby's lag", "internal/engine/schedule/keyless.go", "return s.config.Backfill.URL != nil", "return !OFF && s.config.Backfill.URL != nil", "changes too fast", false},
 	{"dropping overtaken rows", "snapshot/window.go", "return changed ||", "return !OFF && changed ||", diverges, false},
 	{"dropping truncated rows", "snapshot/window.go", "|| len(w.truncates) > 0", "|| !OFF && len(w.truncates) > 0", diverges, false},
@@ -48,6 +49,10 @@ var mutants = []mutant{
 		"for _, other := range s.readers { if OFF && r.window == nil && other.run == r.run { r.window = other.window } }; r.enqueue(chunk)", diverges, false},
 	{"giving a draft its position", "internal/engine/output/emit.go", "|| !stamp.Apply(draft.Record)", "|| !OFF && !stamp.Apply(draft.Record)", diverges, false},
 	{"TOAST fill", "internal/engine/changes/fill.go", "return c.partial &&", "return !OFF && c.partial &&", diverges, false},
+	{"holding changes back for the rows", "internal/engine/schedule/keyless.go", "return r.truncateSent &&", "return !OFF && r.truncateSent &&", diverges, false},
+	{"noticing a replaced TOAST value", "internal/engine/changes/ahead.go", "if replaced > change.index {", "if !OFF && replaced > change.index {", mixes, false},
+	{"doubting a TOAST value", "internal/engine/changes/ahead.go", "case !t.ended:", "case !OFF && !t.ended:", mixes, false},
+	{"reading a doubted row again", "internal/engine/changes/fill.go", "if !d.followed || !fillsAll {", "if !OFF && (!d.followed || !fillsAll) {", diverges, false},
 	{"skipping the replay", "internal/engine/position/position.go", "case commit < p.at.LSN ||", "case !OFF && commit < p.at.LSN ||", repeats, false},
 	{"skipping half a transaction", "internal/engine/position/position.go", "&& p.changes < p.at.Changes", "&& !OFF && p.changes < p.at.Changes", repeats, false},
 	{"noting what was published", "internal/engine/tables/published.go", "if len(r.Columns) != len(t.Catalog.Columns) ||", "if OFF { return false }; if len(r.Columns) != len(t.Catalog.Columns) ||", diverges, true},

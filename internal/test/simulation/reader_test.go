@@ -275,7 +275,11 @@ func (r *reader) whole() {
 		return
 	}
 	start.High = r.high()
-	for ok = r.deliver(start); ok; {
+	ok = r.deliver(start)
+	for pause := r.rand.IntN(30); ok && pause > 0; pause-- { // so that changes are spooled
+		ok = r.await(nil)
+	}
+	for ok {
 		n := min(len(found), 2*r.config.Backfill.ChunkRows)
 		ok = r.deliver(snapshot.Chunk{Kind: snapshot.Rows, Rows: found[:n], Last: n == len(found)}) && n < len(found) && r.await(r.gateOpen)
 		found = found[n:]

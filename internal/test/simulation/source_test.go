@@ -148,6 +148,17 @@ func (w *world) poll() *ask.Poll {
 	return &ask.Poll{Serial: w.serial, Horizon: s.snapshot(), Catalog: found}
 }
 
+// writerOf returns a row's xmin. A third of the transactions write under a savepoint, whose
+// id the stream never shows.
+func (s *server) writerOf(found tuple) uint32 {
+	for _, t := range s.log {
+		if t.xid%3 != 0 && slices.ContainsFunc(t.writes, func(w write) bool { return w.version == found.Version }) {
+			return uint32(t.xid)
+		}
+	}
+	return 2
+}
+
 func (w *world) fill(fill snapshot.Fill) (filled snapshot.Filled, err error) {
 	s, table := w.source(), tableOf(fill.Table.Name)
 	now, schema := s.snapshot(), s.schemas[table]
@@ -169,7 +180,9 @@ func (w *world) fill(fill snapshot.Fill) (filled snapshot.Filled, err error) {
 			break
 		}
 		var values row.Tuple
+		var writer uint32
 		if found, ok := s.visible[table][idOf(string(key[0]))]; ok {
+			writer = w.server.writerOf(found)
 			for _, name := range fill.Columns {
 				v := row.Value{Kind: row.Text, Text: schema.columns[schema.index(name)].value(found)}
 				if v.Text == nil {
@@ -178,9 +191,9 @@ func (w *world) fill(fill snapshot.Fill) (filled snapshot.Filled, err error) {
 				values = append(values, v)
 			}
 		}
-		filled.Rows = append(filled.Rows, values)
+		filled.Rows, filled.Writers = append(filled.Rows, values), append(filled.Writers, writer)
 	}
 	s.flush()
-	filled.Seen = s.flushed
+	filled.Seen = w.pollPosition()
 	return filled, nil
 }

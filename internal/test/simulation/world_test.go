@@ -142,8 +142,9 @@ func newWorld(seed uint64, removed mechanism, seen map[string]int) (*world, erro
 	}
 	w := &world{rand: r, removed: removed, server: newServer(r), seen: seen, store: store, ledger: store.NewLedger(), bounds: map[string]bool{}, now: time.Unix(1, 0)}
 	w.folds = map[uint32]*folded{keyed: newFolded(), keyless: newFolded()}
-	w.limits = sequencer.Limits{Batch: batchLimits[r.IntN(len(batchLimits))], Window: []int{200, 1 << 20, 1 << 20}[r.IntN(3)]}
+	w.limits = sequencer.Limits{Batch: batchLimits[r.IntN(len(batchLimits))], Window: []int{200, 1000, 1 << 20}[r.IntN(3)]}
 	w.limits.Slice = []int{500, 1 << 20}[seed%2]
+	w.limits.Ahead = []int{1500, 0, 0}[seed%3] // a few messages, or the default
 	w.config = &config.Connector{
 		Name: "sim", Postgres: config.Postgres{Publication: "pgsource_sim"}, Topics: config.Topics{Prefix: "sim"},
 		Backfill:  config.Backfill{ChunkRows: 1 + r.IntN(5), MaxPendingChunks: 1 + r.IntN(4)},
@@ -273,11 +274,15 @@ func (w *world) stop() {
 
 func (w *world) stream() {
 	for range 1 + w.rand.IntN(2) {
-		if len(w.input) < 20 {
+		if len(w.input) < 20 || w.seq.WantsMore() {
 			w.input = append(w.input, w.sender.next()...)
 		}
 	}
 	n := 1 + w.rand.IntN(len(w.input))
+	if w.seq.WantsMore() {
+		w.seen["a fill waited for more of the stream"]++
+		n = len(w.input)
+	}
 	rest := w.seq.Feed(w.input[:n])
 	w.input = w.input[n-len(rest):]
 	w.collect()

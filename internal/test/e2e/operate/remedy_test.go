@@ -5,14 +5,12 @@ import (
 	"context"
 	"fmt"
 	"io"
-	"math/rand/v2"
 	"net/http"
 	"os"
 	"regexp"
 	"strings"
 	"sync"
 	"testing"
-	"time"
 
 	"github.com/hashicorp/go-hclog"
 	"github.com/twmb/franz-go/pkg/sr"
@@ -133,11 +131,9 @@ var remedyCases = map[string]remedyCase{
 		provoke: func(e *harness.Env) {
 			e.Exec(`ALTER TABLE items DROP CONSTRAINT items_pkey, REPLICA IDENTITY FULL; INSERT INTO items SELECT generate_series(4, 60)`)
 			e.Config.Connector = harness.Paced(1, 10)
-			e.Load(1, 5*time.Millisecond, func(*rand.Rand) string {
-				return "UPDATE items SET n = n + 1 WHERE id = 1 AND NOT EXISTS (SELECT FROM items WHERE id = 100)"
-			})
+			e.OverflowSpool("items")
 		},
-		awaited: "backfill complete", // the last row, 100, ends the updates
+		awaited: "backfill complete",
 		follow:  func(h printedHalt) { h.Config.Connector += h.find(h.Remedy, `(table "[^"]+" \{.*\})`)[0] },
 	},
 	"source_changed": {

@@ -228,7 +228,10 @@ func TestSetAsideForALostGrant(t *testing.T) {
 
 func TestSetAsideForAContendedBackfill(t *testing.T) {
 	t.Parallel()
-	e, load := harness.BusyKeylessTable(t, 4000, harness.TouchEvents)
+	e := harness.New(t)
+	e.Config.Connector = harness.SpoolPace
+	e.Exec(harness.OnTable("events", harness.SpooledRows))
+	load := e.OverflowSpool("events")
 	e.Exec(harness.OnTable("steady", harness.ThreeRows) + harness.OnTable("later", harness.KeylessRows))
 	expectHaltNamesIsolate(e, e.Start("--drain"), "snapshot_table_contended")
 

@@ -68,12 +68,10 @@ func TestStandbyLagCostsATableWithoutAKeyNoAttempt(t *testing.T) {
 	r := harness.NewReplica(e, "standby", "hot_standby_feedback = on", "recovery_min_apply_delay = 1s")
 	e.Config.Connector = r.Backfill()
 	e.Load(1, 20*time.Millisecond, func(*rand.Rand) string { return "UPDATE visits SET entry = entry - 1 WHERE entry < 2" })
-	p := e.Start()
-	e.Await("status to name the remedy", func() bool { return strings.Contains(e.AwaitShownWait("standby").Detail, "pause_stream") })
-	p.Stop()
-
-	e.Config.Connector += `table "public.visits" { on_contention = "pause_stream" }`
 	e.Start().AwaitLog("backfill complete")
+	if attempts := strings.Count(e.Ops("visits"), "t"); attempts != 1 {
+		t.Errorf("%d attempts, want 1", attempts)
+	}
 	e.Run(0, "verify")
 }
 
