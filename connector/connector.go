@@ -18,6 +18,7 @@ import (
 	"github.com/pgsource/pgsource/internal/engine/tables"
 	"github.com/pgsource/pgsource/internal/fault"
 	"github.com/pgsource/pgsource/internal/run/wait"
+	"github.com/pgsource/pgsource/wal"
 )
 
 const (
@@ -92,7 +93,7 @@ func (c *Connector) run(ctx context.Context, drain bool) error {
 			c.log.Info("drained")
 			c.status.enter(Stopped, nil)
 			return nil
-		case errors.Is(err, sequencer.ErrReconnect):
+		case errors.Is(err, sequencer.ErrReconnect), errors.Is(err, wal.ErrRestart):
 			c.log.Info(err.Error())
 			hasWorked = true
 			continue

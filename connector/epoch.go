@@ -29,6 +29,8 @@ type epoch struct {
 	stream  *wal.Stream
 	// server is as it was when we came to hold the slot.
 	server offsets.Server
+	// inserts is as it was when the stream began, and may be nil.
+	inserts *wal.Inserts
 	// prepared says that this epoch has made the checks of a first run.
 	prepared bool
 	group    *errgroup.Group
@@ -80,6 +82,7 @@ func (e *epoch) spawn(work func() error) {
 func (e *epoch) deliver(ctx context.Context, offsetsTopic kafka.Topic) error {
 	src := source.New(e.kafka, e.config, e.admin, e.control.Server)
 	defer src.Close()
+	src.WithInserts = e.inserts.Streamed()
 	producer, err := kafka.Fence(ctx, e.kafka, e.store.TransactionalID(), func(topic string) int32 {
 		if topic == offsetsTopic.Name {
 			return int32(offsetsTopic.MaxBytes)
@@ -136,12 +139,22 @@ func (e *epoch) resume(ctx context.Context, src *source.Source, state *offsets.S
 			e.log.Info("following a promotion", "from_timeline", p.Source.Timeline, "to_timeline", server.Source.Timeline)
 			p.Source = server.Source
 		}
-		return nil
+		return e.noteInserts(p)
 	}
 	state.Position = &offsets.Position{Source: server.Source, Publication: e.config.Postgres.Publication, LSN: server.Slot.Confirmed}
-	state.Unstarted = true
+	state.Unstarted, state.Position.Inserts = true, e.inserts.Streamed()
 	if e.prepared {
 		return nil
 	}
 	return src.Prepare(ctx)
+}
+
+// noteInserts halts if the stream has lost the publication for inserts.
+func (e *epoch) noteInserts(p *offsets.Position) error {
+	if p.Inserts && !e.inserts.Streamed() && p.Publication == e.config.Postgres.Publication {
+		return fault.New(fault.PublicationLost, "publication %q is gone, or has lost its comment", wal.InsertsName(e.config)).
+			Fix("events may be missing from the topics: run `pgsource recover --yes`").WithGap()
+	}
+	p.Inserts = e.inserts.Streamed()
+	return nil
 }

@@ -124,11 +124,14 @@ func (e *epoch) takeSlot(ctx context.Context, conn *pgx.Conn, slot *wal.Slot, w 
 	if err = e.provide(ctx, conn, replication, slot, w); err == nil && e.config.Postgres.Failover && (slot == nil || !slot.Failover) {
 		err = wal.EnableFailover(ctx, replication, e.config.Postgres.Slot)
 	}
+	if err == nil {
+		e.inserts, err = wal.ProvideInserts(ctx, conn, e.config)
+	}
 	if err != nil {
 		postgres.Close(replication)
 		return err
 	}
-	if e.stream, err = wal.Start(ctx, replication, e.config.Postgres, e.config.Messages != nil); err != nil {
+	if e.stream, err = wal.Start(ctx, replication, e.config.Postgres, e.inserts, e.config.Messages != nil); err != nil {
 		return err
 	}
 	e.walsender = walsender{e.control.Server, e.stream.PID}

@@ -59,13 +59,16 @@ func ReadPublication(ctx context.Context, conn *pgx.Conn, c *config.Connector) (
 // needs PostgreSQL 18, it publishes stored generated columns: that version fails
 // updates of a table whose replica identity has an unpublished one.
 func CreatePublication(ctx context.Context, conn *pgx.Conn, c *config.Connector, generated bool) error {
-	name, options := c.Postgres.Publication, "publish_via_partition_root = true"
+	return createPublication(ctx, conn, c, c.Postgres.Publication, "", generated)
+}
+
+// createPublication takes further options, each followed by a comma.
+func createPublication(ctx context.Context, conn *pgx.Conn, c *config.Connector, name, options string, generated bool) error {
+	options += "publish_via_partition_root = true"
 	if generated {
 		options += ", publish_generated_columns = stored"
 	}
-	quoted := pgx.Identifier{name}.Sanitize()
-	comment := strings.ReplaceAll(ownerComment(c), "'", "''")
-	_, err := conn.Exec(ctx, fmt.Sprintf("CREATE PUBLICATION %s WITH (%s); COMMENT ON PUBLICATION %[1]s IS '%[3]s'", quoted, options, comment))
+	_, err := conn.Exec(ctx, fmt.Sprintf("CREATE PUBLICATION %s WITH (%s); %s", pgx.Identifier{name}.Sanitize(), options, commentSQL(name, ownerComment(c))))
 	return publicationError(err, "create", name)
 }
 

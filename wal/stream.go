@@ -46,8 +46,8 @@ type Stream struct {
 }
 
 // Start takes over a replication connection and streams from where the slot stands,
-// with the database's logical messages if asked. The connection is closed if that fails.
-func Start(ctx context.Context, conn *pgx.Conn, source config.Postgres, messages bool) (*Stream, error) {
+// with the database's logical messages if asked. inserts may be nil. The connection is closed if that fails.
+func Start(ctx context.Context, conn *pgx.Conn, source config.Postgres, inserts *Inserts, messages bool) (*Stream, error) {
 	ctx, cancel := context.WithTimeout(ctx, startTimeout)
 	defer cancel()
 	s, err := takeOver(ctx, conn)
@@ -55,8 +55,11 @@ func Start(ctx context.Context, conn *pgx.Conn, source config.Postgres, messages
 		postgres.Close(conn)
 		return nil, fmt.Errorf("start replication: %w", err)
 	}
-	publication := strings.ReplaceAll(pgx.Identifier{source.Publication}.Sanitize(), "'", "''")
-	options := []string{"proto_version '1'", "publication_names '" + publication + "'"}
+	names := pgx.Identifier{source.Publication}.Sanitize()
+	if inserts.Streamed() {
+		names += "," + pgx.Identifier{inserts.Name}.Sanitize()
+	}
+	options := []string{"proto_version '1'", "publication_names '" + strings.ReplaceAll(names, "'", "''") + "'"}
 	if messages {
 		options = append(options, "messages 'true'")
 	}

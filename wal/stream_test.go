@@ -88,7 +88,7 @@ func TestStartAfterASlowWrite(t *testing.T) {
 	}
 	conn, err := pgx.ConnectConfig(t.Context(), cfg)
 	must(t, err)
-	s, err := Start(t.Context(), conn, source, false)
+	s, err := Start(t.Context(), conn, source, nil, false)
 	must(t, err)
 	defer s.Close()
 	if m := inserts(t, s, 1)[0]; string(m.New.Unpack(nil)[0].Text) != "a" || slowWrites.Load() == 0 {
@@ -101,7 +101,7 @@ func TestOversizedChangeIsPassedOnWithItsKey(t *testing.T) {
 	cfg, source := published(t, `INSERT INTO items VALUES (repeat('x', 70000000), 1), ('small', 2)`)
 	conn, err := pgx.ConnectConfig(t.Context(), cfg)
 	must(t, err)
-	s, err := Start(t.Context(), conn, source, false)
+	s, err := Start(t.Context(), conn, source, nil, false)
 	must(t, err)
 	defer s.Close()
 	s.PassOversized = true
@@ -126,7 +126,7 @@ func TestReadToEndKeepsWhatCameBeforeTheHalt(t *testing.T) {
 	cfg.RuntimeParams["client_min_messages"] = "error"
 	conn, err := pgx.ConnectConfig(t.Context(), cfg)
 	must(t, err)
-	s, err := Start(t.Context(), conn, source, false)
+	s, err := Start(t.Context(), conn, source, nil, false)
 	must(t, err)
 	defer s.Close()
 	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)

@@ -18,7 +18,7 @@ func teardownCommand(a *app) *cobra.Command {
 		Use:   "teardown",
 		Short: "Remove a connector's slot, publication and offsets",
 		Long: `Show what a connector has created on the servers. With --yes, remove it: the
-replication slot, the stored offsets, and the publication if the connector created it.
+replication slot, the stored offsets, and the publications that the connector created.
 Data topics are never removed. It refuses while the slot has events that are not in Kafka.
 
 Stop the connector first. If you run it again later, it starts over with a backfill.`,
@@ -61,8 +61,8 @@ func (a *app) teardown(ctx context.Context, o teardown.Options) error {
 	if plan.Slot != "" {
 		rows = append(rows, []string{"slot", plan.Slot})
 	}
-	if plan.Publication != "" {
-		rows = append(rows, []string{"publication", plan.Publication})
+	for _, name := range plan.Publications() {
+		rows = append(rows, []string{"publication", name})
 	}
 	if plan.OffsetRecords > 0 {
 		rows = append(rows, []string{"offsets", report.Count(plan.OffsetRecords, "key") + " in topic " + kafka.OffsetsTopic})

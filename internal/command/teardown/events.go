@@ -31,11 +31,15 @@ func findEvent(ctx context.Context, conn *pgx.Conn, c *config.Connector, state *
 	if err != nil || slot.Confirmed >= end {
 		return "", err
 	}
+	inserts, err := wal.ReadInserts(ctx, conn, c)
+	if err != nil {
+		return "", err
+	}
 	replication, err := postgres.ConnectReplication(ctx, c)
 	if err != nil {
 		return "", err
 	}
-	stream, err := wal.Start(ctx, replication, c.Postgres, c.Messages != nil)
+	stream, err := wal.Start(ctx, replication, c.Postgres, inserts, c.Messages != nil)
 	if err != nil {
 		return "", err
 	}

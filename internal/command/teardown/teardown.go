@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/jackc/pgerrcode"
@@ -28,10 +29,17 @@ var errRunning = errors.New("the connector is running: stop it first")
 type Plan struct {
 	Slot        string `json:"slot,omitempty"`
 	Publication string `json:"publication,omitempty"`
+	// InsertsPublication is the one for tables of which only inserts are sent.
+	InsertsPublication string `json:"inserts_publication,omitempty"`
 	// OffsetRecords counts the connector's keys in the offsets topic.
 	OffsetRecords int `json:"offset_records"`
 	// Undelivered says what the first event is that only the slot has, if there is one.
 	Undelivered string `json:"undelivered,omitempty"`
+}
+
+// Publications returns the names of those to remove.
+func (p Plan) Publications() []string {
+	return slices.DeleteFunc([]string{p.InsertsPublication, p.Publication}, func(name string) bool { return name == "" })
 }
 
 // Options say what Run may do.
@@ -87,9 +95,9 @@ func Run(ctx context.Context, cfg config.Kafka, c *config.Connector, o Options) 
 			return plan, err
 		}
 	}
-	if plan.Publication != "" {
-		if _, err := conn.Exec(ctx, "DROP PUBLICATION IF EXISTS "+pgx.Identifier{plan.Publication}.Sanitize()); err != nil {
-			return plan, fmt.Errorf("drop publication %q: %w", plan.Publication, err)
+	for _, name := range plan.Publications() {
+		if _, err := conn.Exec(ctx, "DROP PUBLICATION IF EXISTS "+pgx.Identifier{name}.Sanitize()); err != nil {
+			return plan, fmt.Errorf("drop publication %q: %w", name, err)
 		}
 	}
 	return plan, nil
@@ -108,6 +116,13 @@ func inspect(ctx context.Context, conn *pgx.Conn, c *config.Connector) (plan Pla
 		return plan, fmt.Errorf("%w (PostgreSQL process %d holds slot %q)", errRunning, slot.Holder, c.Postgres.Slot)
 	default:
 		plan.Slot = c.Postgres.Slot
+	}
+	inserts, err := wal.ReadInserts(ctx, conn, c)
+	if err != nil {
+		return plan, err
+	}
+	if inserts != nil && !c.Postgres.ReadOnly {
+		plan.InsertsPublication = inserts.Name
 	}
 	publication, err := wal.ReadPublication(ctx, conn, c)
 	if publication != nil && publication.Ours && !c.Postgres.ReadOnly {

@@ -14,6 +14,8 @@ import (
 type policy struct {
 	config      *config.Connector
 	publication wal.Publication
+	// inserts is nil if there is no such publication.
+	inserts *wal.Inserts
 	// managed says that the configuration decides the publication's members.
 	managed   bool
 	major     int
@@ -81,6 +83,9 @@ func (p *policy) membership(r *relation) string {
 		}
 	}
 	for ; r != nil; r = r.parent {
+		if r.inserts != "" {
+			return r.inserts
+		}
 		if r.member != 0 || !r.unlogged && (r.schemaMember != 0 || p.publication.AllTables) {
 			return fmt.Sprint(p.publication.Version, ".", r.member+r.schemaMember)
 		}

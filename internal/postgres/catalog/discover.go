@@ -37,6 +37,8 @@ type Catalog struct {
 	At wal.LSN
 	// Publication is nil if there is none. Tables are then as they would be in one of ours.
 	Publication *wal.Publication
+	// Inserts is nil unless the connector has created that publication.
+	Inserts *wal.Inserts
 	// Tables are in the order of their creation.
 	Tables []*Table
 	Types  map[uint32]*sqltype.Type
@@ -88,13 +90,16 @@ func (found *Catalog) read(ctx context.Context, conn *pgx.Conn, c *config.Connec
 	if found.Publication, err = wal.ReadPublication(ctx, conn, c); err != nil {
 		return err
 	}
+	if found.Inserts, err = wal.ReadInserts(ctx, conn, c); err != nil {
+		return err
+	}
 	major := found.Version / 10000
 	found.Names = map[uint32]config.TableName{}
 	p := policy{config: c, major: major, next: next, selection: selection, names: found.Names, publication: wal.Publication{Ours: true, ViaRoot: true, Generated: major >= 18}}
 	if found.Publication != nil {
 		p.publication = *found.Publication
 	}
-	p.managed = p.publication.Ours && Manages(c)
+	p.managed, p.inserts = p.publication.Ours && Manages(c), found.Inserts
 
 	all, err := list(ctx, conn, major, p.publication.OID)
 	if err != nil {
@@ -105,6 +110,7 @@ func (found *Catalog) read(ctx context.Context, conn *pgx.Conn, c *config.Connec
 			found.members = append(found.members, r.oid)
 		}
 	}
+	p.noteInserts(all)
 	chosen := p.choose(all)
 	if found.Types, err = describe(ctx, conn, major, chosen, selection); err != nil {
 		return err
@@ -114,7 +120,7 @@ func (found *Catalog) read(ctx context.Context, conn *pgx.Conn, c *config.Connec
 		isChosen[r.name] = true
 	}
 	for _, r := range chosen {
-		t := p.table(r, found.Types)
+		t := p.judge(r, found.Types)
 		p.warnOfHeirs(t, isChosen)
 		found.Tables = append(found.Tables, t)
 	}

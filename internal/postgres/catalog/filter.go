@@ -16,6 +16,7 @@ import (
 	"github.com/pgsource/pgsource/internal/fault"
 	"github.com/pgsource/pgsource/internal/postgres/condition"
 	"github.com/pgsource/pgsource/internal/postgres/sqlname"
+	"github.com/pgsource/pgsource/wal"
 )
 
 // This file makes a table's `where` the row filter of its publication.
@@ -134,6 +135,11 @@ func refilter(publication string, name config.TableName, columns []string, where
 // publishFiltered adds a table with its `where`, or changes its filter with no gap in its changes.
 func (t *Table) publishFiltered(ctx context.Context, conn *pgx.Conn, c *config.Connector) error {
 	return t.judgeFilter(pgx.BeginFunc(ctx, conn, func(pgx.Tx) error {
+		if t.inInserts { // whose inserts would get past the filter
+			if err := wal.Unpublish(ctx, conn, wal.InsertsName(c), []config.TableName{t.Name}); err != nil {
+				return err
+			}
+		}
 		return execEach(ctx, conn, refilter(c.Postgres.Publication, t.Name, t.columnList, c.Table(t.Name).Where, t.misfiltered)...)
 	}))
 }

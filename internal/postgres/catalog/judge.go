@@ -16,7 +16,8 @@ import (
 // table makes the Table of a described relation.
 func (p *policy) table(r *relation, types map[uint32]*sqltype.Type) *Table {
 	t := &Table{OID: r.oid, Name: r.name, Partitioned: r.kind == "p", Membership: p.membership(r), Shape: r.shape}
-	if p.managed && r.member == 0 {
+	listed := r.member != 0 || r.inserts != ""
+	if p.managed && !listed {
 		t.Membership = "" // an ancestor that is published is about to leave
 	}
 	if t.misfiltered = p.managed && p.misfiltered(r); t.misfiltered {
@@ -29,7 +30,7 @@ func (p *policy) table(r *relation, types map[uint32]*sqltype.Type) *Table {
 		}
 	}
 	t.SilentTruncate = p.publication.OID != 0 && !p.publication.Truncates
-	if t.Implicit = t.Membership != "" && r.member == 0; t.Implicit {
+	if t.Implicit = t.Membership != "" && !listed; t.Implicit {
 		t.Moved = r.moved
 	}
 	t.WasPartition = r.attached && r.parent == nil

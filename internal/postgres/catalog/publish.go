@@ -23,12 +23,22 @@ func (found *Catalog) Publish(ctx context.Context, conn *pgx.Conn, c *config.Con
 	if !found.managed {
 		return false, nil
 	}
+	moved, err := found.publishInserts(ctx, conn, c)
+	if err != nil {
+		return false, err
+	}
+	tried, err = found.publishFirst(ctx, conn, c)
+	return tried || moved, err
+}
+
+// publishFirst is Publish for the publication that the file names.
+func (found *Catalog) publishFirst(ctx context.Context, conn *pgx.Conn, c *config.Connector) (tried bool, err error) {
 	var add, drop, filter []uint32
 	wanted := map[uint32]bool{}
 	for _, t := range found.Tables {
 		// A filter that is on its way out may be harmful, and the next one may be refused.
 		switch wanted[t.OID] = t.Problem == nil && (!t.misfiltered || t.Harm == nil) || t.stays; {
-		case !wanted[t.OID] || t.Problem != nil || t.Membership != "":
+		case !wanted[t.OID] || t.Problem != nil || t.Membership != "" || t.ForInserts:
 		case t.misfiltered || c.Table(t.Name).Where != "":
 			filter = append(filter, t.OID)
 		default:

@@ -19,6 +19,7 @@ type relation struct {
 	unlogged             bool
 	member               uint32 // its pg_publication_rel row, or 0
 	schemaMember         uint32 // its schema's pg_publication_namespace row, or 0
+	inserts              string // its membership in wal.Inserts, if it belongs there
 	link                 uint32 // the transaction that attached it to its parent
 	version              uint32 // the transaction that last altered it
 	extension            bool   // it is a member of one

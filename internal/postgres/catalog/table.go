@@ -104,6 +104,11 @@ type Table struct {
 	// stays says that its Problem, if any, may be a mistake in the file and harms no write.
 	// It is then left in the publication, so that a halt loses none of its changes.
 	stays bool
+
+	// ForInserts says that it belongs in wal.Inserts, and inInserts that only that publication has it.
+	ForInserts, inInserts bool
+	// NeedsIdentity says why it is not there, though only its inserts are sent.
+	NeedsIdentity *fault.Halt
 }
 
 // Withhold gives the table a Problem that only the file can end, unless it has one already.

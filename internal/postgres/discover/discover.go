@@ -30,10 +30,14 @@ func Read(ctx context.Context, conn *pgx.Conn, c *config.Connector, offsetsTopic
 
 // Sync is Read, after it has brought our publication in step with the
 // configuration. A table that could not be added yet has neither a Membership nor a Problem.
-func Sync(ctx context.Context, conn *pgx.Conn, c *config.Connector, offsetsTopic string, past *tables.Past) (*catalog.Catalog, error) {
+// withInserts says that the stream names wal.Inserts. If it should not, or should, the error is wal.ErrRestart.
+func Sync(ctx context.Context, conn *pgx.Conn, c *config.Connector, offsetsTopic string, past *tables.Past, withInserts bool) (*catalog.Catalog, error) {
 	found, err := Read(ctx, conn, c, offsetsTopic, past)
 	if err != nil || found.Publication == nil {
 		return found, err
+	}
+	if found.Inserts.Streamed() != withInserts || found.Inserts != nil && found.Inserts.Due {
+		return nil, wal.ErrRestart
 	}
 	if tried, err := found.Publish(ctx, conn, c); err != nil || !tried {
 		return found, err
@@ -48,12 +52,8 @@ func Sync(ctx context.Context, conn *pgx.Conn, c *config.Connector, offsetsTopic
 // Prepare readies the publication for a first run. If any table cannot be delivered, it
 // halts before it changes anything.
 func Prepare(ctx context.Context, conn *pgx.Conn, c *config.Connector, offsetsTopic string) error {
-	found, err := Read(ctx, conn, c, offsetsTopic, nil)
+	found, err := readFirst(ctx, conn, c, offsetsTopic)
 	if err != nil {
-		return err
-	}
-	tables.NewPast(c, nil).PassOver(found)
-	if err := found.TryFilters(ctx, conn, c); err != nil {
 		return err
 	}
 	if problem := tables.FirstRunProblem(c, found); problem != nil {
@@ -64,6 +64,28 @@ func Prepare(ctx context.Context, conn *pgx.Conn, c *config.Connector, offsetsTo
 			return err
 		}
 	}
+	if c.HasInsertOnly() && found.Publication == nil {
+		if found, err = readFirst(ctx, conn, c, offsetsTopic); err != nil {
+			return err
+		}
+	}
 	_, err = found.Publish(ctx, conn, c)
 	return err
+}
+
+// readFirst is Read for a first run. With no slot yet, wal.Inserts can be used at once.
+func readFirst(ctx context.Context, conn *pgx.Conn, c *config.Connector, offsetsTopic string) (*catalog.Catalog, error) {
+	slot, err := wal.ReadSlot(ctx, conn, c.Postgres.Slot)
+	if err == nil && slot == nil {
+		_, err = wal.ProvideInserts(ctx, conn, c)
+	}
+	if err != nil {
+		return nil, err
+	}
+	found, err := Read(ctx, conn, c, offsetsTopic, nil)
+	if err != nil {
+		return nil, err
+	}
+	tables.NewPast(c, nil).PassOver(found)
+	return found, found.TryFilters(ctx, conn, c)
 }

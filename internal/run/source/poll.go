@@ -177,7 +177,7 @@ func (s *Source) readCatalog(ctx context.Context, conn *pgx.Conn, poll *ask.Poll
 	if err != nil {
 		return err
 	}
-	if poll.Catalog, err = discover.Sync(ctx, conn, s.config, s.kafka.OffsetsTopic, s.polls.past); err != nil {
+	if poll.Catalog, err = discover.Sync(ctx, conn, s.config, s.kafka.OffsetsTopic, s.polls.past, s.WithInserts); err != nil {
 		return err
 	}
 	if poll.Horizon, err = snapshot.Parse(poll.Snapshot, 0, 0); err != nil {

@@ -35,9 +35,11 @@ const (
 
 // Source does the I/O for a sequencer. Any goroutine may use it.
 type Source struct {
-	kafka  config.Kafka
-	config *config.Connector
-	admin  *kgo.Client
+	// WithInserts says that the stream names wal.Inserts. Set it before Begin.
+	WithInserts bool
+	kafka       config.Kafka
+	config      *config.Connector
+	admin       *kgo.Client
 	// Log hears of failures that are retried.
 	Log hclog.Logger
 
@@ -136,6 +138,8 @@ func (s *Source) persist(ctx context.Context, w wait.Wait, step func(context.Con
 		switch {
 		case errors.Is(err, errAgain):
 		case err == nil || ctx.Err() != nil || fault.As(err) != nil || fault.Refused(err) || errors.Is(err, snapshot.ErrStale):
+			return err
+		case errors.Is(err, wal.ErrRestart):
 			return err
 		case err.Error() != logged:
 			logged = err.Error()

@@ -69,7 +69,9 @@ func TestPurgeDeletesNothingThatCannotBeSentAgain(t *testing.T) {
 	e := harness.New(t)
 	e.Exec(`CREATE TABLE a (id int PRIMARY KEY); CREATE TABLE b (LIKE a INCLUDING ALL); CREATE TABLE archive (LIKE a INCLUDING ALL);
 		INSERT INTO a VALUES (1); INSERT INTO b VALUES (1)`)
-	block := func(table string) string { return "table \"public." + table + "\" {\ntopic = \"{prefix}.all\"\nshared = true\n}\n" }
+	block := func(table string) string {
+		return "table \"public." + table + "\" {\ntopic = \"{prefix}.all\"\nshared = true\n}\n"
+	}
 	e.Config.Connector = block("a") + block("b") + `table "public.archive" { keep_removed_rows = true }`
 	e.Drain()
 	e.Config.Tables = []string{"public.a", "public.archive"}

@@ -1,0 +1,130 @@
+package catalog
+
+import (
+	"context"
+	"slices"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/pgsource/pgsource/config"
+	"github.com/pgsource/pgsource/internal/fault"
+	"github.com/pgsource/pgsource/internal/postgres/sqlname"
+	"github.com/pgsource/pgsource/internal/postgres/sqltype"
+	"github.com/pgsource/pgsource/wal"
+)
+
+// This file is about the tables that belong in wal.Inserts.
+
+// suitsInserts reports whether the file needs nothing of r but all its inserts.
+func (p *policy) suitsInserts(r *relation) bool {
+	return p.config.InsertOnly(r.name) && p.config.Table(r.name).Where == ""
+}
+
+// noteInserts tells the relations that are rightly in that publication.
+func (p *policy) noteInserts(all []*relation) {
+	if !p.inserts.Streamed() {
+		return
+	}
+	for _, r := range all {
+		if membership := p.inserts.Members[r.oid]; membership != "" && p.suitsInserts(r) {
+			r.inserts = membership
+		}
+	}
+}
+
+// judge makes the Table of a described relation, for the publication that it is in or is going to.
+func (p *policy) judge(r *relation, types map[uint32]*sqltype.Type) *Table {
+	movable := p.suitsInserts(r) && !r.hasFilter && r.listed == nil && p.publication.ViaRoot
+	planned := p.publication.OID == 0 // a first run creates both publications
+	if r.inserts == "" && !(movable && p.managed && r.owned && (planned || p.inserts.Streamed())) {
+		t := p.table(r, types)
+		if movable && t.Membership != "" && !p.publication.InsertOnly {
+			p.warnOfIdentity(t, r)
+		}
+		return t
+	}
+	inserting := *p
+	inserting.publication.Complete, inserting.publication.InsertOnly = false, true
+	t := inserting.table(r, types)
+	t.ForInserts = true
+	if planned { // a script would create only the first
+		t.Needs = p.table(r, types).Needs
+		if t.Needs.Fixed != nil {
+			t.Needs.Fixed = t.Problem
+		}
+	}
+	return t
+}
+
+// warnOfIdentity is for a table whose updates and deletes are published, though they are not sent.
+func (p *policy) warnOfIdentity(t *Table, r *relation) {
+	warning := fault.New(fault.PublicationInvalid, "only the inserts of %s are sent, but publication %q has its updates and deletes too, so it must keep a replica identity",
+		t.Name, p.config.Postgres.Publication)
+	name := wal.InsertsName(p.config)
+	switch {
+	case !p.managed:
+		t.NeedsIdentity = warning.Fix("keep its primary key. A publication of your own may have publish = 'insert' if all of its tables are like this one")
+		return
+	case !r.owned:
+		warning.Fix("keep its primary key. Only a role with its owner's rights can move it to publication %q", name)
+	case p.inserts == nil:
+		warning.Fix("to have it moved to a publication %q of inserts alone, grant role %s CREATE on the database, and restart pgsource", name, sqlname.Quote(r.role))
+	default:
+		warning.Fix("none is needed: pgsource moves it to publication %q once the slot is past that publication's creation", name)
+	}
+	t.NeedsIdentity, t.Warnings = warning, append(t.Warnings, warning)
+}
+
+// publishInserts is Publish for the publication of inserts. A table leaves that only if it is
+// no longer selected, or once the first publication has it.
+func (found *Catalog) publishInserts(ctx context.Context, conn *pgx.Conn, c *config.Connector) (tried bool, err error) {
+	if !found.Inserts.Streamed() {
+		return false, nil
+	}
+	var add, move, drop []uint32
+	kept, memberships := map[uint32]bool{}, map[uint32]string{}
+	for _, t := range found.Tables {
+		_, member := found.Inserts.Members[t.OID]
+		inFirst := slices.Contains(found.members, t.OID)
+		kept[t.OID], t.inInserts = t.ForInserts || !inFirst, member && !inFirst
+		switch {
+		case !t.ForInserts || member:
+		case inFirst && (t.Problem == nil || t.stays):
+			move, memberships[t.OID] = append(move, t.OID), t.Membership
+		case t.Problem == nil:
+			add = append(add, t.OID)
+		}
+	}
+	for oid := range found.Inserts.Members {
+		if _, followed := found.Followed[oid]; !kept[oid] && !followed {
+			drop = append(drop, oid)
+		}
+	}
+	changed := slices.Concat(add, move, drop)
+	if len(changed) == 0 {
+		return false, nil
+	}
+	locked, err := Blockers(ctx, conn, changed, BlocksPublishing)
+	if err != nil {
+		return false, err
+	}
+	for _, oid := range changed {
+		if locked[oid] != nil {
+			continue
+		}
+		tried = true
+		err := inBatches([]config.TableName{found.Names[oid]}, func(one []config.TableName) error {
+			switch {
+			case memberships[oid] != "":
+				return wal.MoveToInserts(ctx, conn, c, one[0], memberships[oid])
+			case kept[oid]:
+				return wal.Publish(ctx, conn, found.Inserts.Name, one)
+			}
+			return wal.Unpublish(ctx, conn, found.Inserts.Name, one)
+		})
+		if err != nil {
+			return false, err
+		}
+	}
+	return tried, nil
+}
