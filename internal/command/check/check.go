@@ -121,7 +121,9 @@ func (c *checker) failTable(name config.TableName, halt *fault.Halt) {
 
 // about starts the finding of an error that stops only one table.
 func (c *checker) about(name config.TableName) Finding {
-	if c.connector.Isolate {
+	stored := c.storedTables()[name]
+	sendsEvents := stored.History.Route.Events && !stored.Idle() // so it is never set aside
+	if c.connector.Isolate && !sendsEvents {
 		return Finding{Table: name.String(), SetAside: name.String()}
 	}
 	return Finding{Table: name.String()}
