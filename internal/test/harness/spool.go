@@ -8,7 +8,8 @@ import (
 const (
 	// SpooledRows is a table without a key, which takes eight seconds to read at SpoolPace.
 	SpooledRows = `CREATE TABLE @ (n int, body text); ALTER TABLE @ REPLICA IDENTITY FULL; INSERT INTO @ SELECT generate_series(1, 160);`
-	SpoolPace   = "\nbackfill {\n chunk_rows = 5\n max_rows_per_second = 20\n}\n"
+	// SpoolPace is a backfill block.
+	SpoolPace = "\nbackfill {\n chunk_rows = 5\n max_rows_per_second = 20\n}\n"
 )
 
 // OverflowSpool makes more changes during each read of a table without a key than the

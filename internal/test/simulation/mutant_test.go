@@ -43,7 +43,7 @@ var mutants = []mutant{
 	{"not counting a standby's lag", "internal/engine/schedule/keyless.go", "return s.config.Backfill.URL != nil", "return !OFF && s.config.Backfill.URL != nil", "changes too fast", false},
 	{"dropping overtaken rows", "snapshot/window.go", "return changed ||", "return !OFF && changed ||", diverges, false},
 	{"dropping truncated rows", "snapshot/window.go", "|| len(w.truncates) > 0", "|| !OFF && len(w.truncates) > 0", diverges, false},
-	{"sending voided inserts again", "snapshot/window.go", "return records", "if OFF { return nil }; return records", diverges, false},
+	{"sending the spool", "snapshot/window.go", "return records", "if OFF { return nil }; return records", diverges, false},
 	{"waiting for the high watermark", "internal/engine/schedule/chunk.go", "s.stream.Reached(r.queue[0].High)", "(s.stream.Reached(r.queue[0].High) || OFF && s.stream.Reached(0))", diverges, false},
 	{"a window for each reader", "internal/engine/schedule/task.go", "r.enqueue(chunk)",
 		"for _, other := range s.readers { if OFF && r.window == nil && other.run == r.run { r.window = other.window } }; r.enqueue(chunk)", diverges, false},

@@ -22,8 +22,8 @@ func documents(t *testing.T, rows int) *harness.Env {
 	return e
 }
 
-func giveTo(owner string, id int) string {
-	return fmt.Sprintf(`UPDATE docs SET owner = '%[1]s', doc = repeat('%[1]s', 3000) WHERE id = %[2]d;`, owner, id)
+func giveToB(id int) string {
+	return fmt.Sprintf(`UPDATE docs SET owner = 'b', doc = repeat('b', 3000) WHERE id = %d;`, id)
 }
 
 func touch(id int) string { return fmt.Sprintf(`UPDATE docs SET n = n + 1 WHERE id = %d;`, id) }
@@ -60,12 +60,12 @@ func TestNoRecordMixesTwoVersionsOfARow(t *testing.T) {
 	t.Parallel()
 	e := documents(t, 8)
 	for _, sql := range []string{
-		touch(1), giveTo("b", 1), touch(1),
-		touch(2) + giveTo("b", 2) + touch(2),
+		touch(1), giveToB(1), touch(1),
+		touch(2) + giveToB(2) + touch(2),
 		underSavepoint(touch(3)), underSavepoint(touch(3)),
 		touch(4), `DELETE FROM docs WHERE id = 4`, `INSERT INTO docs VALUES (4, 0, 'b', repeat('b', 3000))`,
-		touch(5), `UPDATE docs SET id = 50 WHERE id = 5`, giveTo("b", 6), `UPDATE docs SET id = 5 WHERE id = 6`,
-		touch(7), touch(8), `ALTER TABLE docs DROP n`, giveTo("b", 7),
+		touch(5), `UPDATE docs SET id = 50 WHERE id = 5`, giveToB(6), `UPDATE docs SET id = 5 WHERE id = 6`,
+		touch(7), touch(8), `ALTER TABLE docs DROP n`, giveToB(7),
 	} {
 		e.Exec(sql)
 	}
@@ -101,7 +101,7 @@ func TestFarBehindTheLastRecordOfAKeyIsWhole(t *testing.T) {
 	for _, sql := range []string{
 		touch(1), underSavepoint(touch(2)), touch(3), touch(4), touch(4),
 		`INSERT INTO bulk SELECT i, repeat('x', 1 << 19) FROM generate_series(1, 40) i`, // more than is read ahead
-		giveTo("b", 3),
+		giveToB(3),
 	} {
 		e.Exec(sql)
 	}
