@@ -28,7 +28,9 @@ func (s *step) found(f Finding, keyless bool) {
 		return // it could only have been a truncate
 	}
 	// A topic that is never backfilled need not have every row, so none is sent or missed.
-	sends := p.Backfills || p.Scanning() || f.Keys != nil
+	// Nor does a small cause undo an operator's cancel.
+	backfills := p.Backfills && (r.extent >= afresh || !s.Owes(Cancelled))
+	sends := backfills || p.Scanning() || f.Keys != nil
 	if !sends && (f.Cause == New || r.extent == precaution) {
 		return
 	}
@@ -205,10 +207,10 @@ func (s *step) restart(j *job.Job) {
 
 // incur adds a debt. It joins one of the same cause, unless a job is paying that one.
 func (s *step) incur(d Debt) {
-	s.Epoch++
-	d.Epoch = s.Epoch
+	s.LastDebt++
+	d.Number = s.LastDebt
 	at := slices.IndexFunc(s.Debts, func(old Debt) bool {
-		return old.Cause == d.Cause && !slices.ContainsFunc(s.policy.Jobs, func(j *job.Job) bool { return j.Begun && j.Epoch >= old.Epoch })
+		return old.Cause == d.Cause && !slices.ContainsFunc(s.policy.Jobs, func(j *job.Job) bool { return j.Begun && j.PaysUpTo >= old.Number })
 	})
 	if at >= 0 {
 		d = merge(s.Debts[at], d)
@@ -244,7 +246,7 @@ func keyBytes(keys [][]string) (size int) {
 
 // incurFor adds a debt that a running job has found or made, and so can pay.
 func (s *step) incurFor(j *job.Job, d Debt) {
-	d.Epoch = j.Epoch
+	d.Number = j.PaysUpTo
 	s.Debts = slices.DeleteFunc(s.Debts, func(old Debt) bool { return old.Cause == d.Cause })
 	s.Debts = append(s.Debts, d)
 }

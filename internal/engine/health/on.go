@@ -315,7 +315,7 @@ func (e JobFailed) apply(s *step) {
 	case j.Where != "" && e.Failure.Reason == fault.SnapshotFailed: // the topic is as right as it was
 		s.Declined = e.Failure.Detail
 		s.do(Finish, j)
-	case j.Select == job.Diff:
+	case j.Select == job.Diff && j.Cursor.Bucket == 0: // a failure is no interruption
 		s.do(Redo, j)
 		fallthrough
 	default:

@@ -96,7 +96,7 @@ func (s State) Wants(j *job.Job, p Policy) bool {
 // pays returns the part of a debt that a job settles by finishing.
 func pays(j *job.Job, d Debt, keyed bool) job.Send {
 	switch {
-	case j.Begun && d.Epoch > j.Epoch, j.Where != "", j.FormerTag != "":
+	case j.Begun && d.Number > j.PaysUpTo, j.Where != "", j.FormerTag != "":
 		return job.Nothing
 	case j.Select == job.Keys && d.Keys == nil:
 		return job.Nothing

@@ -96,7 +96,7 @@ func (p *player) run(command string, args []string) string {
 		}
 	case "begin": // the first job, as the scheduler does
 		if j := p.policy.Jobs[0]; p.state.Wants(j, p.policy) {
-			p.token.Begin(j, p.state.Epoch, job.Cursor{})
+			p.token.Begin(j, p.state.LastDebt, job.Cursor{})
 		} else {
 			p.token.Finish(j)
 		}

@@ -16,8 +16,8 @@ type State struct {
 	Flow Flow `json:"flow,omitzero"`
 	// Debts say why the topic may be wrong. With none, it is believed to equal the table.
 	Debts []Debt `json:"debts,omitempty"`
-	// Epoch grows with each new debt.
-	Epoch uint64 `json:"epoch,omitempty"`
+	// LastDebt is the highest number that a debt has had.
+	LastDebt uint64 `json:"last_debt,omitempty"`
 
 	// Copied says that a backfill has finished, which read Rows.
 	Copied bool  `json:"copied,omitempty"`
@@ -86,8 +86,8 @@ type Debt struct {
 	Keys [][]string `json:"keys,omitempty"`
 	// Count is the number of rows or keys concerned, if that is known.
 	Count int64 `json:"count,omitempty"`
-	// Epoch is the table's when the debt last grew. A job that began earlier does not pay it.
-	Epoch uint64 `json:"epoch"`
+	// Number is new each time that the debt grows. A job that began earlier does not pay it.
+	Number uint64 `json:"number"`
 	// Held says that it waits for an operator. Meanwhile audits send nothing, and the
 	// connector deletes in bulk only if every row has gone.
 	Held bool `json:"held,omitempty"`
@@ -193,7 +193,7 @@ func (s State) KeysOf(cause Cause) (keys [][]string) {
 // KeysFor returns the keys that a Keys job reads.
 func (s State) KeysFor(j *job.Job) (keys [][]string) {
 	for _, d := range s.Debts {
-		if d.Epoch <= j.Epoch {
+		if d.Number <= j.PaysUpTo {
 			keys = union(keys, d.Keys)
 		}
 	}

@@ -104,10 +104,10 @@ type Job struct {
 	// NotBefore is its place in the queue, and the earliest time at which it may run.
 	NotBefore time.Time `json:"not_before"`
 
-	// Begun says that Epoch is set. The job pays the table's debts up to that one.
-	Begun  bool   `json:"begun,omitempty"`
-	Epoch  uint64 `json:"epoch,omitempty"`
-	Cursor Cursor `json:"cursor,omitzero"`
+	// Begun says that PaysUpTo is set, which is the number of the last debt that the job can pay.
+	Begun    bool   `json:"begun,omitempty"`
+	PaysUpTo uint64 `json:"pays_up_to,omitempty"`
+	Cursor   Cursor `json:"cursor,omitzero"`
 
 	// Failure is why it has made no progress since its last try. Failures counts all of those.
 	Failure  *fault.Halt `json:"failure,omitempty"`

@@ -108,8 +108,8 @@ func (t *Token) followsAnother(j *Job) bool {
 }
 
 // Begin fixes which of the table's debts a job pays, and where it starts.
-func (t *Token) Begin(j *Job, epoch uint64, c Cursor) {
-	j.Begun, j.Epoch, j.Cursor = true, epoch, c
+func (t *Token) Begin(j *Job, paysUpTo uint64, c Cursor) {
+	j.Begun, j.PaysUpTo, j.Cursor = true, paysUpTo, c
 	t.touch(j)
 }
 
@@ -121,7 +121,7 @@ func (t *Token) Advance(j *Job, c Cursor) {
 
 // Redo takes a job back to its start.
 func (t *Token) Redo(j *Job) {
-	j.Begun, j.Epoch, j.Cursor = false, 0, Cursor{}
+	j.Begun, j.PaysUpTo, j.Cursor = false, 0, Cursor{}
 	t.touch(j)
 }
 

@@ -88,7 +88,7 @@ func TestSameWorkIsQueuedOnceUnlessItHasBegun(t *testing.T) {
 	token.Add(a, scan, second(0), second(0))
 	equal(t, "afterwards", ids(token.Of(a)), "1 2 4")
 	token.Redo(jobs[0])
-	equal(t, "redone", fmt.Sprint(jobs[0].Begun, jobs[0].Epoch, jobs[0].Cursor.Rows), "false 0 0")
+	equal(t, "redone", fmt.Sprint(jobs[0].Begun, jobs[0].PaysUpTo, jobs[0].Cursor.Rows), "false 0 0")
 }
 
 func TestRecurringDDLPostponesARepairForAMinuteAtMost(t *testing.T) {

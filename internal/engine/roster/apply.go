@@ -112,13 +112,12 @@ func (r *Roster) stop(t *Table, event health.Event) {
 }
 
 // ScheduleAudits queues the audit that is longest due, with those of the same topic that
-// are due too, unless one is under way.
-func (r *Roster) ScheduleAudits() {
+// are due too, unless the scheduler is busy with one.
+func (r *Roster) ScheduleAudits(busy bool) {
 	if r.config.Audit.Disabled {
 		return
 	}
 	var due []*Table
-	busy := slices.ContainsFunc(r.token.All(), func(j *job.Job) bool { return j.Origin == job.Audit && j.Failure == nil })
 	for _, t := range r.inOrder() {
 		last, policy := t.stored.Audit, r.Policy(t)
 		busy = busy || r.config.Audit.Interval == 0 && policy.Now.Before(last.RestsUntil())

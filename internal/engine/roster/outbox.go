@@ -72,7 +72,7 @@ func (eventCarrier) refresh(*Table, *ask.Poll) error { return nil }
 func (r eventCarrier) urgent(t *Table, def *catalog.Table) bool {
 	stored := &t.stored
 	return def.Problem == nil &&
-		(stored.Catalog.OID == 0 || r.reconfigured(t) || stored.Flow.Stage == health.Blocked || !stored.Idle() && stored.History.Outbox == nil)
+		(stored.Catalog.OID == 0 || r.reconfigured(t, def) || stored.Flow.Stage == health.Blocked || !stored.Idle() && stored.History.Outbox == nil)
 }
 
 // provide returns only a stand-in. It creates a topic that no row names, so that consumers

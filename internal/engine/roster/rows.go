@@ -45,11 +45,11 @@ func (r *Roster) topic(t *Table, name string, compacted, measure bool) (ask.Prov
 // if the file were changed back, nothing would repair the topic.
 func (r rowCarrier) urgent(t *Table, def *catalog.Table) bool {
 	if def.Problem != nil || def.Unreadable != nil {
-		return def.OID != 0 && r.reconfigured(t)
+		return def.OID != 0 && r.reconfigured(t, def)
 	}
 	topic, known := r.topics.Known(t.stored.Topic)
 	replaced := known && (t.stored.TopicID != topic.ID || t.stored.Partitions != topic.Partitions)
-	return t.stored.Catalog.OID == 0 || r.reconfigured(t) || !t.stored.Idle() && replaced
+	return t.stored.Catalog.OID == 0 || r.reconfigured(t, def) || !t.stored.Idle() && replaced
 }
 
 func (r rowCarrier) provide(t *Table, plan *tables.Plan) (ask.Provided, *fault.Halt, error) {

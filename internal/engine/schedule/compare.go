@@ -56,8 +56,9 @@ type Comparison struct {
 
 	// runs has that of each subject, or nil once it has ended.
 	runs []*run
-	// waitingSince is zero unless it waits for a lock or a transaction.
+	// waitingSince is zero unless it waits for a lock or a transaction. waited adds up the waits that have ended.
 	began, waitingSince time.Time
+	waited              time.Duration
 	done                bool
 }
 
@@ -76,6 +77,17 @@ func (s *Scheduler) Comparisons() []*Comparison { return s.comparisons }
 // stuck reports whether a comparison has waited for so long that it lets the next one start.
 func (s *Scheduler) stuck(c *Comparison) bool {
 	return !c.waitingSince.IsZero() && s.out.Now().Sub(c.waitingSince) >= turnTime
+}
+
+// Auditing reports whether an audit is under way that the next has to wait for.
+func (s *Scheduler) Auditing() bool {
+	return slices.ContainsFunc(s.token.All(), func(j *job.Job) bool {
+		if j.Origin != job.Audit || j.Failure != nil {
+			return false
+		}
+		k := s.runOf(j)
+		return k == nil || k.comparison == nil || !s.stuck(k.comparison)
+	})
 }
 
 func (s *Scheduler) mayCompare(j *job.Job) bool {
@@ -120,11 +132,11 @@ func (s *Scheduler) compare(first *job.Job) {
 	c := &Comparison{Depth: s.depthOf(first), Origin: first.Origin, began: s.out.Now()}
 	for _, j := range s.peers(first, c.Depth) {
 		t, cursor := s.roster.Named(j.Table), job.Cursor{Interruptions: interruptions(j)}
-		epoch := t.Stored().Epoch
+		paysUpTo := t.Stored().LastDebt
 		if c.Depth == Listing && j.Cursor.Bucket > 0 {
-			epoch, cursor.Bucket = j.Epoch, j.Cursor.Bucket
+			paysUpTo, cursor.Bucket = j.PaysUpTo, j.Cursor.Bucket
 		}
-		s.token.Begin(j, epoch, cursor)
+		s.token.Begin(j, paysUpTo, cursor)
 		k := s.run(j)
 		k.comparison = c
 		s.beginTurn(k)
@@ -208,9 +220,11 @@ func (s *Scheduler) leaveComparison(k *run) {
 
 // ComparisonWaits names those whom a comparison waits for, or with "" says that it goes on.
 func (s *Scheduler) ComparisonWaits(c *Comparison, waitingFor string) {
-	if waitingFor == "" {
+	switch waits := !c.waitingSince.IsZero(); {
+	case waits && waitingFor == "":
+		c.waited += s.out.Now().Sub(c.waitingSince)
 		c.waitingSince = time.Time{}
-	} else if c.waitingSince.IsZero() {
+	case !waits && waitingFor != "":
 		c.waitingSince = s.out.Now()
 	}
 	for _, k := range c.live() {
@@ -224,6 +238,7 @@ func (s *Scheduler) Compared(c *Comparison, findings []Finding, failure error) e
 	s.follow()
 	s.ComparisonWaits(c, "")
 	c.done = true
+	took := s.out.Now().Sub(c.began) - c.waited
 	for i, k := range slices.Clone(c.runs) {
 		switch {
 		case k == nil:
@@ -239,7 +254,7 @@ func (s *Scheduler) Compared(c *Comparison, findings []Finding, failure error) e
 			s.logFinding(k.job, c.Depth, found)
 			k.found, k.turnBegan = &findings[i], time.Time{}
 			s.advance(k, 0)
-			event := health.Compared{Job: k.job, Found: found, Took: s.out.Now().Sub(c.began), Oldest: findings[i].Oldest}
+			event := health.Compared{Job: k.job, Found: found, Took: took, Oldest: findings[i].Oldest}
 			k.sends = s.roster.Apply(k.table, event).Proceed
 		}
 	}

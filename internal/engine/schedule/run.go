@@ -91,7 +91,7 @@ func (s *Scheduler) run(j *job.Job) *run {
 	t := s.roster.Named(j.Table)
 	ofOtherKey := func(r keyrange.Range) bool { return !r.Fits(len(t.Stored().Key)) }
 	if !j.Begun || slices.ContainsFunc(j.Cursor.Ranges, ofOtherKey) {
-		s.token.Begin(j, t.Stored().Epoch, job.Cursor{})
+		s.token.Begin(j, t.Stored().LastDebt, job.Cursor{})
 	}
 	k := &run{job: j, table: t, spans: spansOf(j.Cursor.Ranges, false), sends: j.Send}
 	s.runs = append(s.runs, k)

@@ -38,7 +38,7 @@ func (s *Scheduler) startTask(r *reader, k *run) error {
 		return err
 	}
 	if j.Select == job.Scan && !t.Keyed() { // it is one unit, which starts over
-		s.token.Begin(j, t.Stored().Epoch, job.Cursor{})
+		s.token.Begin(j, t.Stored().LastDebt, job.Cursor{})
 	}
 	span, readers := k.freeSpan(), len(s.readers)-1
 	if r.lane == backfills && task.Draft != nil && t.Keyed() && !span.sampled && len(k.spans) < readers {

@@ -33,7 +33,7 @@ func (s *Sequencer) applyPolls() error {
 		}
 		s.polls.Pop()
 		if !s.ending.drain {
-			s.roster.ScheduleAudits()
+			s.roster.ScheduleAudits(s.scheduler.Auditing())
 		}
 		reconnect := s.roster.MustReconnect()
 		if s.stream.LSN() > s.stream.Durable() || !s.stored || reconnect {

@@ -213,6 +213,19 @@ func TestAuditsKeepToATwentiethOfTheTime(t *testing.T) {
 	equal(t, "the one that is longest due", r.remaining(), "audit b")
 }
 
+func TestAuditThatWaitsHoldsUpNoOther(t *testing.T) {
+	r := withTwoTables(t).copied()
+	r.tick()
+	r.wait(24 * time.Hour)
+	first := r.comparison()
+	r.ComparisonWaits(first, "pid 7")
+	r.wait(time.Hour)
+	equal(t, "comparisons", r.subjects(), "a, b")
+	r.compared(first, health.Differences{})
+	r.commit()
+	equal(t, "what counts towards the pause", r.stored(tableA).Audit.Took, 0)
+}
+
 // audited has an audit of a find a stale row.
 func (r *rig) audited() {
 	r.tick()

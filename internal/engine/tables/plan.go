@@ -31,9 +31,7 @@ type Plan struct {
 
 // NewPlan returns the plan for a table, given what is stored under its name.
 func NewPlan(c *config.Connector, def *catalog.Table, stored offsets.Table) *Plan {
-	p := &Plan{Def: def, Columns: Select(c, def.Name), Route: RouteOf(c, def.Name)}
-	p.Columns.Excluded = slices.Concat(p.Columns.Excluded, def.KeptOut)
-	p.Settings = settings(c, def.Name, p.Columns, def.KeptFilter)
+	p := &Plan{Def: def, Columns: selectInForce(c, def), Route: RouteOf(c, def.Name), Settings: SettingsInForce(c, def)}
 	p.Identity = p.identity(def, stored)
 	if p.MessageKey = p.Key; p.Key == nil {
 		p.MessageKey = p.Identity.Names()

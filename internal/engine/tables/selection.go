@@ -70,6 +70,17 @@ func Settings(c *config.Connector, name config.TableName) string {
 	return settings(c, name, Select(c, name), false)
 }
 
+// SettingsInForce is Plan.Settings. It counts what stays hidden although the file has ceased to hide it.
+func SettingsInForce(c *config.Connector, def *catalog.Table) string {
+	return settings(c, def.Name, selectInForce(c, def), def.KeptFilter)
+}
+
+func selectInForce(c *config.Connector, def *catalog.Table) Selection {
+	s := Select(c, def.Name)
+	s.Excluded = slices.Concat(s.Excluded, def.KeptOut)
+	return s
+}
+
 // settings takes the selection that is in force, and whether a filter is that the file lacks.
 func settings(c *config.Connector, name config.TableName, s Selection, keptFilter bool) string {
 	var more []string
