@@ -69,7 +69,8 @@ func describe(c *config.Connector) string {
 	add("mask", table.Mask != nil, table.Mask)
 	add("rename", table.Rename != nil, table.Rename)
 	if table.Outbox != nil {
-		add("outbox", true, *table.Outbox)
+		o := table.Outbox
+		add("outbox", true, fmt.Sprintf("{%s %s %s %s %v %s %s %d}", o.Topic, o.Key, o.Payload, o.Timestamp, o.Headers, o.KeyFormat, o.PayloadFormat, o.MaxTopics))
 	}
 	if c.Messages != nil {
 		add("messages", true, *c.Messages)

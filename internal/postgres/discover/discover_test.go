@@ -80,7 +80,7 @@ func (r *rig) publish() {
 
 func (r *rig) poll() *catalog.Catalog {
 	r.t.Helper()
-	found, err := Sync(r.t.Context(), r.conn, r.file, "offsets", r.past)
+	found, err := Sync(r.t.Context(), r.conn, r.file, "offsets", r.past, false)
 	r.must(err)
 	return found
 }
