@@ -15,6 +15,8 @@ import (
 // decoder gathers the mistakes of one file.
 type decoder struct {
 	scope *hcl.EvalContext
+	// each is nil except inside a connector block with for_each.
+	each  *instance
 	diags hcl.Diagnostics
 }
 
@@ -102,10 +104,16 @@ func get[T any](b block, name, want string, target *T) bool {
 		return false
 	}
 	expr := b.content.Attributes[name].Expr
-	if bare := expr.Variables(); len(bare) > 0 {
-		b.fail(bare[0].SourceRange(), "Invalid "+name,
-			`Set it to %s. Text needs double quotes; write env("NAME") for an environment variable, and $${ for a literal ${.`, want)
-		return false
+	for _, bare := range expr.Variables() {
+		switch {
+		case bare.RootName() != "each":
+			b.fail(bare.SourceRange(), "Invalid "+name,
+				`Set it to %s. Text needs double quotes; write env("NAME") for an environment variable, and $${ for a literal ${.`, want)
+			return false
+		case b.each == nil:
+			b.fail(bare.SourceRange(), "Invalid "+name, "Use each.key and each.value only in a connector block that has for_each.")
+			return false
+		}
 	}
 	value, diags := expr.Value(b.scope)
 	if b.diags = append(b.diags, diags...); len(diags) > 0 {
@@ -146,8 +154,15 @@ func (b block) secret(name string) Secret {
 	if b.text(name) == "" {
 		return Secret{}
 	}
-	expr, scope := b.content.Attributes[name].Expr, b.scope
+	expr, scope, each := b.content.Attributes[name].Expr, b.scope, b.each
 	return Secret{func() (text string, err error) {
+		scope := scope
+		if each != nil && len(expr.Variables()) > 0 {
+			var diags hcl.Diagnostics
+			if scope, diags = each.freshScope(scope.Parent()); diags.HasErrors() {
+				return "", diags
+			}
+		}
 		value, diags := expr.Value(scope)
 		if diags.HasErrors() {
 			return "", diags

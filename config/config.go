@@ -131,6 +131,8 @@ type Topics struct {
 	Partitions        int32
 	ReplicationFactor int16
 	Config            map[string]string
+	// Adopt has a table take its topic even if that is another writer's.
+	Adopt bool
 }
 
 // Records shapes what is written to the data topics.

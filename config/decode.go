@@ -26,10 +26,16 @@ func decodeFile(b block) *File {
 		Listen: decodeHTTP(http), NoTableMetrics: !http.flag("table_metrics", true),
 	}
 	taken := claims{{kind: "topic", name: file.Kafka.OffsetsTopic}: 0}
-	for _, child := range b.children("connector") {
-		file.Connectors = append(file.Connectors, decodeConnector(child, taken))
+	children, blocks := b.children("connector"), map[*Connector]block{}
+	for _, child := range children {
+		for _, c := range decodeConnectors(child, taken) {
+			file.Connectors, blocks[c] = append(file.Connectors, c), child
+		}
 	}
-	if len(file.Connectors) == 0 {
+	if len(b.diags) == 0 && len(file.Connectors) > 1 { // another mistake could look like a clash
+		refuseClashes(file.Connectors, blocks)
+	}
+	if len(children) == 0 {
 		b.fail(b.at, "Missing connector block", `Add connector "name" { ... } with a postgres block and tables.`)
 	}
 	return file

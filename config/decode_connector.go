@@ -1,6 +1,8 @@
 package config
 
 import (
+	"cmp"
+	"fmt"
 	"math"
 	"regexp"
 	"strings"
@@ -62,8 +64,8 @@ func decodeConnector(b block, taken claims) *Connector {
 	if !taken.take(b, b.at, claim{kind: "connector", name: c.Name}, "Give each connector its own name.") {
 		taken = claims{} // its defaults would all clash too
 	}
-	if url := current(c.Postgres.URL); url != "" {
-		taken.take(b, postgres.where("slot"), claim{"slot", url, c.Postgres.Slot}, "Give each connector its own slot.")
+	if server, _ := c.Postgres.address(); server != "" {
+		taken.take(b, postgres.where("slot"), claim{"slot", server, c.Postgres.Slot}, "Give each connector its own slot.")
 	}
 	if c.Postgres.AWSIAM && c.Backfill.URL != nil {
 		backfill.checkTokenURL(*c.Backfill.URL)
@@ -83,6 +85,17 @@ func decodeConnector(b block, taken claims) *Connector {
 		seen[p] = true
 	}
 	return c
+}
+
+// address returns the server and the database that the URL names, or "" if it is not valid.
+func (p Postgres) address() (server, database string) {
+	url := current(p.URL)
+	cfg, err := conninfo.Parse(url)
+	if url == "" || err != nil {
+		return "", ""
+	}
+	// Some providers route to a server by the user's name, or by options.
+	return fmt.Sprint(cfg.Host, cfg.Port, cfg.User, cfg.RuntimeParams["options"]), cmp.Or(cfg.Database, cfg.User)
 }
 
 func decodePostgres(b block) Postgres {
@@ -165,5 +178,6 @@ func decodeTopics(b block) Topics {
 		Partitions:        int32(b.number("partitions", 0, 1, 10_000)),
 		ReplicationFactor: int16(b.number("replication_factor", 0, 1, math.MaxInt16)),
 		Config:            b.settings("config", `{ "max.message.bytes" = 8388608 }`),
+		Adopt:             b.flag("adopt", false),
 	}
 }

@@ -18,6 +18,27 @@ func tableNames(name string) error {
 	return nil
 }
 
+// tagNames accepts the placeholders of table_value.
+func tagNames(name string) error {
+	if name != "connector" && name != "database" && tableNames(name) != nil {
+		return errors.New("write {connector}, {database}, {prefix}, {schema} or {table} between braces")
+	}
+	return nil
+}
+
+// fillConnector fills in the placeholders of table_value that are the same for all tables.
+func (b block) fillConnector(template string, c *Connector) string {
+	template = strings.ReplaceAll(template, "{connector}", c.Name)
+	if !strings.Contains(template, "{database}") {
+		return template
+	}
+	_, database := c.Postgres.address()
+	if placeholder.MatchString(database) {
+		b.invalid("table_value", "The database's name has braces in it: use {connector} instead of {database}.")
+	}
+	return strings.ReplaceAll(template, "{database}", database)
+}
+
 // template is a text with placeholders, each of which must pass check.
 func (b block) template(name string, check func(placeholder string) error) string {
 	text := b.text(name)
@@ -40,6 +61,9 @@ func (b block) topicTemplate(check func(placeholder string) error) string {
 func decodeOwnTopics(b block) Topics {
 	topics := b.child("topics")
 	topics.refuse("Only the connector's topics block has a prefix: set topic in the "+b.kind+" block.", "prefix")
+	if b.kind == "outbox" {
+		topics.refuse("An outbox deletes nothing, so it may write to any topic: remove adopt.", "adopt")
+	}
 	return decodeTopics(topics)
 }
 
@@ -70,8 +94,11 @@ func shareTopics(c *Connector, blocks []tableBlock, taken claims) {
 		}
 		topic, merges := b.route(c.Topics.Prefix)
 		b.table.Shared = b.table.Shared || merges && !b.has("shared")
-		if len(writers[topic]) == 0 && !placeholder.MatchString(topic) {
-			taken.take(b.block, b.where("topic"), claim{kind: "topic", name: topic}, "Only the tables of one connector can share a topic.")
+		// refuseClashes decides whether the tables of several connectors can have one topic.
+		ofTables := claim{kind: "topic of tables", name: topic}
+		if taken[ofTables] == 0 && !placeholder.MatchString(topic) {
+			taken[ofTables] = b.at.Start.Line
+			taken.take(b.block, b.where("topic"), claim{kind: "topic", name: topic}, "Give the table another topic.")
 		}
 		writers[topic] = append(writers[topic], b)
 	}

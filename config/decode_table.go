@@ -35,6 +35,7 @@ func decodeTables(connector block, c *Connector, outboxes []tableBlock, taken cl
 	wild := outboxes
 	for _, b := range connector.children("table") {
 		t, choices := decodeTable(b)
+		t.TableValue = b.fillConnector(t.TableValue, c)
 		if !connector.has("mask_key") && slices.Contains(slices.Collect(maps.Values(t.Mask)), Mask{Kind: MaskHash}) {
 			b.invalid("mask", `"hash" needs a key: add mask_key = env("MASK_KEY") to the connector block.`)
 		}
@@ -108,7 +109,7 @@ func decodeTable(b block) (t Table, choices map[string]string) {
 		Topic:           b.topicTemplate(tableNames),
 		Shared:          b.flag("shared", false),
 		TableField:      b.text("table_field"),
-		TableValue:      b.template("table_value", tableNames),
+		TableValue:      b.template("table_value", tagNames),
 		Topics:          decodeOwnTopics(b),
 		SkipBackfill:    !b.flag("backfill", true),
 		KeepRemovedRows: b.flag("keep_removed_rows", false),

@@ -20,13 +20,13 @@ var grammar = map[string]shape{
 	"cluster": {attributes: []string{"group", "session_timeout_seconds"}},
 	"connector": {
 		labels:     []string{"name"},
-		attributes: []string{"tables", "exclude_tables", "on_error", "on_schema_change", "mask_key"},
+		attributes: []string{"for_each", "tables", "exclude_tables", "on_error", "on_schema_change", "mask_key"},
 		blocks:     []string{"postgres", "backfill", "topics", "records", "audit", "table", "outbox", "messages"},
 	},
 	"audit":    {attributes: []string{"enabled", "interval_seconds", "repair", "max_rows_per_second"}},
 	"postgres": {attributes: []string{"url", "slot", "publication", "read_only", "failover", "standby", "auth", "aws_region"}},
 	"backfill": {attributes: []string{"mode", "chunk_rows", "max_pending_chunks", "max_rows_per_second", "readers", "url"}},
-	"topics":   {attributes: []string{"prefix", "partitions", "replication_factor", "config"}},
+	"topics":   {attributes: []string{"prefix", "partitions", "replication_factor", "config", "adopt"}},
 	"records": {
 		attributes: []string{
 			"toast", "truncate", "numeric", "profile", "envelope", "format", "tombstones", "transactions",

@@ -159,10 +159,7 @@ func (d *decoder) checkTokens(tokens hclsyntax.Tokens) {
 func (d *decoder) mistakes(path string) InvalidError {
 	all := make(InvalidError, len(d.diags))
 	for i, diag := range d.diags {
-		all[i] = Mistake{File: path, Line: 1, Summary: diag.Summary, Fix: diag.Detail}
-		if diag.Subject != nil {
-			all[i].Line = diag.Subject.Start.Line
-		}
+		all[i] = Mistake{File: path, Line: lineOf(diag), Summary: diag.Summary, Fix: diag.Detail}
 	}
 	slices.SortStableFunc(all, func(a, b Mistake) int { return cmp.Compare(a.Line, b.Line) })
 	return all

@@ -118,7 +118,7 @@ connector "shop" {
 	equal(t, fmt.Sprint(c.Postgres.Slot, c.Postgres.Publication, c.Postgres.ReadOnly), "sTheir Owntrue")
 	equal(t, []bool{c.Selects(TableName{"a", "b"}), c.Selects(TableName{"a", "tmp_b"})}, []bool{true, false})
 	equal(t, c.Backfill, Backfill{Never: true, ChunkRows: 7, MaxPendingChunks: 2, MaxRowsPerSecond: 9, Readers: 1})
-	equal(t, c.Topics, Topics{"p", 3, 2, map[string]string{"max.message.bytes": "8388608", "preallocate": "true"}})
+	equal(t, c.Topics, Topics{Prefix: "p", Partitions: 3, ReplicationFactor: 2, Config: map[string]string{"max.message.bytes": "8388608", "preallocate": "true"}})
 	equal(t, fmt.Sprint(c.Records.Toast, c.Records.Truncate, c.Records.NumericAsString), "placeholderhalttrue")
 	equal(t, c.Overrides, map[TableName]Table{{"public", "a.b"}: {PauseStream: true, ExcludeColumns: []string{"x"}, Topic: "t", SkipBackfill: true}})
 }

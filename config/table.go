@@ -119,6 +119,7 @@ func (t Topics) or(other Topics) Topics {
 	return Topics{
 		Prefix: other.Prefix, Partitions: cmp.Or(t.Partitions, other.Partitions),
 		ReplicationFactor: cmp.Or(t.ReplicationFactor, other.ReplicationFactor), Config: union(t.Config, other.Config),
+		Adopt: t.Adopt || other.Adopt,
 	}
 }
 

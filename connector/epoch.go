@@ -8,7 +8,6 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/pgsource/pgsource/internal/engine/sequencer"
-	"github.com/pgsource/pgsource/internal/engine/tables"
 	"github.com/pgsource/pgsource/internal/fault"
 	"github.com/pgsource/pgsource/internal/kafka"
 	"github.com/pgsource/pgsource/internal/postgres"
@@ -109,7 +108,7 @@ func (e *epoch) deliver(ctx context.Context, offsetsTopic kafka.Topic) error {
 	if err := e.checkLoss(ctx, producer, ledger, state); err != nil {
 		return err
 	}
-	src.Spare(tables.TopicsInUse(e.config, state))
+	src.Spare(state)
 	if err := e.resume(ctx, src, state); err != nil {
 		return err
 	}

@@ -112,6 +112,16 @@ func (s *Store) Watch(ctx context.Context, from map[int32]int64, each func(*kgo.
 	return kafka.Follow(ctx, s.kafka, s.kafka.OffsetsTopic, from, s.owns, each)
 }
 
+// Since passes on the connector's records from some offsets to the topic's end, which it returns.
+func (s *Store) Since(ctx context.Context, from map[int32]int64, each func(*kgo.Record) error) (map[int32]int64, error) {
+	return kafka.Read(ctx, s.kafka, s.kafka.OffsetsTopic, from, func(r *kgo.Record) error {
+		if !s.owns(r) {
+			return nil
+		}
+		return each(r)
+	})
+}
+
 // Follow passes on each request that arrives, until ctx ends. It moves from past
 // them, so that a later call repeats none.
 func (s *Store) Follow(ctx context.Context, from map[int32]int64, each func(Request) error) error {

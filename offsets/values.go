@@ -145,6 +145,8 @@ const (
 	Resume         Action = "resume"
 	PauseBackfill  Action = "pause_backfill"
 	ResumeBackfill Action = "resume_backfill"
+	// Ping asks for nothing. Its removal shows that the connector runs.
+	Ping Action = "ping"
 )
 
 // Request is an operator's order. The connector removes it in the Kafka

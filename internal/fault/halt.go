@@ -35,6 +35,7 @@ const (
 	TableTruncated          Reason = "table_truncated"
 	TableUnsupported        Reason = "table_unsupported"
 	TopicInvalid            Reason = "topic_invalid"
+	TopicTaken              Reason = "topic_taken"
 	ValueUnsupported        Reason = "value_unsupported"
 )
 

@@ -2,10 +2,12 @@ package record
 
 import (
 	"bytes"
+	"slices"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/pgsource/pgsource/config"
+	"github.com/pgsource/pgsource/internal/record/value"
 )
 
 // Ours reports whether a record in a table's topic shows that pgsource wrote it. Only
@@ -13,4 +15,16 @@ import (
 func Ours(c config.Records, r *kgo.Record) bool {
 	return r.Attrs.IsTransactional() &&
 		(!c.Debezium || header(r, headerOp) != nil || bytes.Contains(r.Value, []byte(debeziumVersion)))
+}
+
+// OfDebezium reports whether a record says that Debezium's PostgreSQL connector wrote it, under
+// a topic prefix: in a header, or in its source as JSON or Avro. So do ours in that profile.
+func OfDebezium(r *kgo.Record, prefix string) bool {
+	if name := header(r, debeziumContext+"connectorLogicalName"); name != nil {
+		return string(name) == prefix
+	}
+	released := bytes.Contains(r.Value, []byte(".Final")) // as its version ends
+	return released && slices.ContainsFunc([]value.Wire{value.Connect, value.Avro}, func(w value.Wire) bool {
+		return bytes.Contains(r.Value, []byte(w.Text("postgresql")+w.Label("name", false)+w.Text(prefix)))
+	})
 }

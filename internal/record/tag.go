@@ -2,7 +2,6 @@ package record
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -18,15 +17,11 @@ type Tag struct{ Field, Value string }
 
 // TagOf returns a table's tag, or the zero value if its topic is not shared.
 func TagOf(c *config.Connector, name config.TableName) Tag {
-	t, field, template := c.Table(name), "__table", "{schema}.{table}"
-	if !t.Shared {
-		return Tag{}
-	}
+	field, template := c.Tag(c.Table(name))
 	if c.Records.Debezium { // which takes the value from the name of the table's own topic
-		field, template = "__dbz__physicalTableIdentifier", "{prefix}.{schema}.{table}"
 		name = config.TableName{Schema: topicName(name.Schema), Table: topicName(name.Table)}
 	}
-	return Tag{cmp.Or(t.TableField, field), expand(cmp.Or(t.TableValue, template), c.Topics.Prefix, name)}
+	return Tag{field, c.Expand(template, name)}
 }
 
 // planTag adds the table's tag to its key, as a column that writes the same for any value.

@@ -29,6 +29,7 @@ func (c *checker) checkTopics(ctx context.Context) {
 	if !c.passes(err) {
 		return
 	}
+	c.checkOwners(ctx, planned, topics)
 	unconfigured := c.findUnconfigured(ctx, topics)
 	var existing, missing []kafka.TopicSpec
 	seen := map[string]bool{}

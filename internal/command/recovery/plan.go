@@ -69,6 +69,7 @@ func decide(c *config.Connector, f facts, adopt bool) Plan {
 		Tables: f.tables(c, damage != nil), Topics: f.state.Topics, Token: job.NewToken(job.Head{}, nil),
 		Control: f.state.Control, Requests: slices.Clone(f.state.Requests),
 	}
+	p.next.Requests = slices.DeleteFunc(p.next.Requests, func(r offsets.Request) bool { return r.Action == offsets.Ping })
 	if !p.NewSlot {
 		p.next.Position = f.state.Position
 	}

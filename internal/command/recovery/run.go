@@ -77,6 +77,9 @@ func (r *recovery) run(ctx context.Context) (Plan, error) {
 	}
 	var producer *kafka.Producer
 	if r.Act { // before the offsets are read, so that no frozen process can add to them
+		if err := r.refuseLiveWriter(ctx); err != nil {
+			return Plan{}, err
+		}
 		topic, err := r.store.Ensure(ctx, r.admin, r.config)
 		if err != nil {
 			return Plan{}, err

@@ -6,6 +6,7 @@ package ask
 import (
 	"errors"
 
+	"github.com/pgsource/pgsource/internal/engine/tables"
 	"github.com/pgsource/pgsource/internal/fault"
 	"github.com/pgsource/pgsource/internal/kafka"
 	"github.com/pgsource/pgsource/internal/postgres/sqltype"
@@ -78,8 +79,12 @@ type ProvideTopics struct {
 	Specs []kafka.TopicSpec
 	// Measure names those for which Provided.HasRecords is wanted.
 	Measure map[string]bool
+	// Claims are on some of the topics.
+	Claims map[tables.Claim]bool
 
 	Topics map[string]Provided
+	// Refused has the claims on what is another writer's.
+	Refused map[tables.Claim]*fault.Halt
 }
 
 // Provided is a topic, or why there is none.

@@ -1,8 +1,11 @@
 package ask
 
 import (
+	"cmp"
 	"maps"
 
+	"github.com/pgsource/pgsource/internal/engine/tables"
+	"github.com/pgsource/pgsource/internal/fault"
 	"github.com/pgsource/pgsource/internal/kafka"
 	"github.com/pgsource/pgsource/offsets"
 )
@@ -12,6 +15,8 @@ import (
 type Topics struct {
 	desk  *Desk
 	known map[string]Provided
+	// claims has those that are decided, each with its refusal or nil.
+	claims map[tables.Claim]*fault.Halt
 	// deleted has those that a poll has found missing, until they are provided again.
 	deleted map[string]bool
 	// asked has those that a question is about. next is the question being put together.
@@ -24,7 +29,10 @@ type Topics struct {
 
 // NewTopics takes over what is stored of the topics.
 func NewTopics(desk *Desk, stored map[string]offsets.DataTopic) *Topics {
-	return &Topics{desk: desk, known: map[string]Provided{}, deleted: map[string]bool{}, asked: map[string]bool{}, stored: stored}
+	return &Topics{
+		desk: desk, known: map[string]Provided{}, claims: map[tables.Claim]*fault.Halt{},
+		deleted: map[string]bool{}, asked: map[string]bool{}, stored: stored,
+	}
 }
 
 // update takes the topics of a poll. Those that Kafka has refused get another try.
@@ -40,6 +48,7 @@ func (ts *Topics) update(polled map[string]kafka.Topic) {
 			ts.known[name] = p
 		}
 	}
+	maps.DeleteFunc(ts.claims, func(c tables.Claim, refusal *fault.Halt) bool { return refusal != nil || ts.deleted[c.Topic] })
 }
 
 // pin returns the topic less the partitions that were added since it was stored.
@@ -75,14 +84,37 @@ func (ts *Topics) Get(name string, spec func() kafka.TopicSpec, measure bool) (P
 	if p, found := ts.known[name]; found {
 		return p, nil
 	}
-	if !ts.asked[name] {
-		if ts.next == nil {
-			ts.next = &ProvideTopics{Measure: map[string]bool{}}
+	ts.request(name, spec, measure)
+	return Provided{}, ErrLater
+}
+
+// Claim is Get for a table that may delete from its topic. It is refused one that is another writer's.
+func (ts *Topics) Claim(c tables.Claim, spec func() kafka.TopicSpec, measure bool) (Provided, error) {
+	p, found := ts.known[c.Topic]
+	refusal, decided := ts.claims[c]
+	if found && (decided || p.Refusal != nil) {
+		p.Refusal = cmp.Or(p.Refusal, refusal)
+		return p, nil
+	}
+	ts.request(c.Topic, spec, measure)
+	// If the question about the topic has left already, the claim goes with a later one.
+	if q := ts.next; q != nil {
+		if _, asks := q.Measure[c.Topic]; asks {
+			q.Claims[c] = true
 		}
-		ts.asked[name], ts.next.Measure[name] = true, measure
-		ts.next.Specs = append(ts.next.Specs, spec())
 	}
 	return Provided{}, ErrLater
+}
+
+func (ts *Topics) request(name string, spec func() kafka.TopicSpec, measure bool) {
+	if ts.asked[name] {
+		return
+	}
+	if ts.next == nil {
+		ts.next = &ProvideTopics{Measure: map[string]bool{}, Claims: map[tables.Claim]bool{}}
+	}
+	ts.asked[name], ts.next.Measure[name] = true, measure
+	ts.next.Specs = append(ts.next.Specs, spec())
 }
 
 // Gathering reports whether a question is being put together.
@@ -101,9 +133,17 @@ func (ts *Topics) Flush() {
 			if p.Refusal == nil {
 				p.Topic = ts.pin(p.Topic)
 			}
+			if was, found := ts.known[spec.Name]; found && was.Refusal == nil { // since then we may have written to it
+				p.HasRecords = was.HasRecords
+			}
 			ts.known[spec.Name] = p
 			delete(ts.asked, spec.Name)
 			delete(ts.deleted, spec.Name)
+		}
+		for c := range q.Claims {
+			if q.Topics[c.Topic].Refusal == nil {
+				ts.claims[c] = q.Refused[c]
+			}
 		}
 	})
 }

@@ -23,7 +23,7 @@ func (r rowCarrier) refresh(t *Table, poll *ask.Poll) error {
 		t.stored.TopicID = "deleted" // the next one will have no id either
 		r.save(t)
 	}
-	topic, err := r.topic(t, name, t.route.Compacts(t.stored.Key), false)
+	topic, err := r.claim(t, name, t.route.Compacts(t.stored.Key), false)
 	switch {
 	case err != nil:
 		return err
@@ -40,6 +40,21 @@ func (r *Roster) topic(t *Table, name string, compacted, measure bool) (ask.Prov
 	return r.topics.Get(name, func() kafka.TopicSpec { return tables.TopicSpec(r.config, t.stored.Name, name, compacted) }, measure)
 }
 
+// claim returns a topic, which must be the table's own unless the table is leaving it.
+func (r rowCarrier) claim(t *Table, name string, compacted, measure bool) (ask.Provided, error) {
+	if name != t.route.Topic {
+		return r.topic(t, name, compacted, measure)
+	}
+	spec := func() kafka.TopicSpec { return tables.TopicSpec(r.config, t.stored.Name, name, compacted) }
+	topic, err := r.topics.Claim(t.route.Claim(t.stored.Name), spec, measure)
+	taken := topic.Refusal != nil && topic.Refusal.Reason == fault.TopicTaken
+	if route := &t.stored.History.Route; taken && route.Value != "" && !route.LetGo {
+		route.LetGo = true // if the table is dropped now, the keys with its tag are not its own to delete
+		r.save(t)
+	}
+	return topic, err
+}
+
 // urgent is false for most tables with a problem, since the stream can be delivered up to
 // the DDL that caused it. But no change may go out by settings that have not been stored:
 // if the file were changed back, nothing would repair the topic.
@@ -53,7 +68,7 @@ func (r rowCarrier) urgent(t *Table, def *catalog.Table) bool {
 }
 
 func (r rowCarrier) provide(t *Table, plan *tables.Plan) (ask.Provided, *fault.Halt, error) {
-	topic, err := r.topic(t, plan.Topic, plan.Compacted(), t.stored.Topic == "")
+	topic, err := r.claim(t, plan.Topic, plan.Compacted(), t.stored.Topic == "")
 	switch {
 	case err != nil:
 		return topic, nil, err

@@ -23,6 +23,8 @@ func (s *Sequencer) serve(r offsets.Request) {
 	case offsets.Backfill, offsets.BackfillWhere, offsets.Prune, offsets.Repair, offsets.Purge, offsets.Purged, offsets.Cancel:
 		s.roster.Serve(r)
 		return
+	case offsets.Ping:
+		return
 	case offsets.Pause, offsets.Resume:
 		s.control.Paused = r.Action == offsets.Pause
 	case offsets.PauseBackfill, offsets.ResumeBackfill:

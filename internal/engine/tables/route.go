@@ -50,6 +50,16 @@ func RouteOf(c *config.Connector, name config.TableName) Route {
 // Shared reports whether other tables may write to the topic.
 func (r Route) Shared() bool { return r.Tag.Field != "" }
 
+// Claim is a table's need of a topic: of all of it, or of the keys with its tag.
+type Claim struct {
+	Table config.TableName
+	Topic string
+	Tag   record.Tag
+}
+
+// Claim returns that of the table whose route this is.
+func (r Route) Claim(name config.TableName) Claim { return Claim{name, r.Topic, r.Tag} }
+
 // Sends reports whether records of an operation go out. Backfill rows always do.
 func (r Route) Sends(op config.Operation) bool {
 	return r.Operations == nil || slices.Contains(r.Operations, op)

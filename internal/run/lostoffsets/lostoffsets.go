@@ -52,6 +52,9 @@ func Find(ctx context.Context, s Search) (*fault.Halt, error) {
 	if !s.State.Blank() || s.State.Invalid != nil {
 		return nil, nil
 	}
+	if halt := s.State.Halt; halt != nil && halt.Reason == fault.TopicTaken { // its first run was refused
+		return nil, nil
+	}
 	if known, err := s.knownProducer(ctx); err != nil || !known {
 		return nil, err
 	}
@@ -76,8 +79,15 @@ func (s Search) knownProducer(ctx context.Context) (bool, error) {
 	return kafka.KnowsProducer(ctx, s.Admin, s.Store.TransactionalID())
 }
 
-// topicsOfSlot returns the data topics, or none if there is no slot. An outbox's are true.
-func (s Search) topicsOfSlot(ctx context.Context) (map[string]bool, error) {
+// use is how the connector writes to a topic.
+type use struct {
+	outbox bool
+	// tags has ours if the topic is shared, since other connectors may write to it too.
+	tags []record.Tag
+}
+
+// topicsOfSlot returns the data topics, or none if there is no slot.
+func (s Search) topicsOfSlot(ctx context.Context) (map[string]use, error) {
 	conn, err := postgres.Connect(ctx, s.Connector)
 	if err != nil {
 		return nil, err
@@ -90,15 +100,17 @@ func (s Search) topicsOfSlot(ctx context.Context) (map[string]bool, error) {
 	if err != nil {
 		return nil, err
 	}
-	topics, namedByRows := map[string]bool{}, false
+	topics, namedByRows := map[string]use{}, false
 	if m := s.Connector.Messages; m != nil {
-		topics[m.Topic] = false
+		topics[m.Topic] = use{}
 	}
 	for _, def := range found.Tables {
 		if route := tables.RouteOf(s.Connector, def.Name); record.IsTemplate(route.Topic) {
 			namedByRows = true
+		} else if def.Problem == nil && route.Shared() {
+			topics[route.Topic] = use{tags: append(topics[route.Topic].tags, route.Tag)}
 		} else if def.Problem == nil {
-			topics[route.Topic] = route.Outbox
+			topics[route.Topic] = use{outbox: route.Outbox}
 		}
 	}
 	if !namedByRows {
@@ -109,17 +121,26 @@ func (s Search) topicsOfSlot(ctx context.Context) (map[string]bool, error) {
 		return nil, fmt.Errorf("list topics: %w", err)
 	}
 	for _, topic := range tables.NamedByRows(s.Connector, maps.Keys(all)) {
-		topics[topic] = true
+		topics[topic] = use{outbox: true}
 	}
 	return topics, nil
 }
 
 // written reports whether pgsource has written to a topic. Without the permission to
 // read it, any record counts, unless it could be Debezium's.
-func (s Search) written(ctx context.Context, topic string, outbox bool) (bool, error) {
+func (s Search) written(ctx context.Context, topic string, u use) (bool, error) {
 	records := s.Connector.Records
-	records.Debezium = records.Debezium && !outbox // an event does not show who wrote it
-	found, err := kafka.Recent(ctx, s.Admin, topic, depth, func(r *kgo.Record) bool { return record.Ours(records, r) })
+	records.Debezium = records.Debezium && !u.outbox // an event does not show who wrote it
+	ours := func(r *kgo.Record) bool { return record.Ours(records, r) }
+	if u.tags != nil {
+		field := u.tags[0].Field
+		tags := record.NewFormat(s.Connector, "").Tags(field)
+		ours = func(r *kgo.Record) bool {
+			value, _ := tags.Of(ctx, r.Key) // a key that cannot be read may be ours
+			return record.Ours(records, r) && (value == nil || slices.Contains(u.tags, record.Tag{Field: field, Value: string(value)}))
+		}
+	}
+	found, err := kafka.Recent(ctx, s.Admin, topic, depth, ours)
 	if !fault.Is(err, fault.AccessDenied) {
 		return found, err
 	}

@@ -21,6 +21,7 @@ import (
 	"github.com/pgsource/pgsource/internal/postgres"
 	"github.com/pgsource/pgsource/internal/postgres/discover"
 	"github.com/pgsource/pgsource/internal/record"
+	"github.com/pgsource/pgsource/internal/run/ownership"
 	"github.com/pgsource/pgsource/internal/run/wait"
 	"github.com/pgsource/pgsource/snapshot"
 	"github.com/pgsource/pgsource/wal"
@@ -56,6 +57,7 @@ type Source struct {
 		session postgres.Session
 		serial  uint64
 		past    *tables.Past
+		owners  *ownership.Owners
 		// hadRows says of each attached partition whether it came with rows.
 		hadRows map[uint32]bool
 		// unpublished has a wait for each table that a lock keeps out of the publication.

@@ -14,14 +14,18 @@ import (
 	"github.com/pgsource/pgsource/internal/kafka"
 	"github.com/pgsource/pgsource/internal/postgres/catalog"
 	"github.com/pgsource/pgsource/internal/record"
+	"github.com/pgsource/pgsource/internal/run/ownership"
+	"github.com/pgsource/pgsource/offsets"
 )
 
 // MaxBytes returns a topic's max.message.bytes as last seen, or 0.
 func (s *Source) MaxBytes(topic string) int32 { return int32((*s.topics.Load())[topic].MaxBytes) }
 
-// Spare takes tables.TopicsInUse, before the first question. Until such a topic is provided,
+// Spare takes what is stored, before the first question. Until a topic in use is provided,
 // only its ID is known.
-func (s *Source) Spare(inUse map[string]string) {
+func (s *Source) Spare(stored *offsets.State) {
+	s.polls.owners = ownership.New(s.kafka, s.config, s.admin, stored)
+	inUse := tables.TopicsInUse(s.config, stored)
 	known := make(map[string]kafka.Topic, len(inUse))
 	for name, id := range inUse {
 		known[name] = kafka.Topic{ID: id}
@@ -31,6 +35,9 @@ func (s *Source) Spare(inUse map[string]string) {
 
 // describe returns ask.Poll.Topics.
 func (s *Source) describe(ctx context.Context, defs []*catalog.Table) (map[string]kafka.Topic, error) {
+	if err := s.polls.owners.Confirm(ctx); err != nil {
+		return nil, err
+	}
 	known := *s.topics.Load()
 	var names []string
 	for _, def := range defs {
@@ -95,9 +102,24 @@ func (s *Source) remember(found map[string]kafka.Topic) error {
 	return nil
 }
 
-// provide asks for all topics together. If Kafka refuses, it asks for each alone, so
+// provide has the topics created, and then claims them.
+func (s *Source) provide(ctx context.Context, q *ask.ProvideTopics) (err error) {
+	if err := s.ensureAll(ctx, q); err != nil {
+		return err
+	}
+	topics := make(map[string]kafka.Topic, len(q.Topics))
+	for name, provided := range q.Topics {
+		if provided.Refusal == nil {
+			topics[name] = provided.Topic
+		}
+	}
+	q.Refused, err = s.polls.owners.Take(ctx, slices.Collect(maps.Keys(q.Claims)), topics)
+	return err
+}
+
+// ensureAll asks for all topics together. If Kafka refuses, it asks for each alone, so
 // that the refusal stays with its topic.
-func (s *Source) provide(ctx context.Context, q *ask.ProvideTopics) error {
+func (s *Source) ensureAll(ctx context.Context, q *ask.ProvideTopics) error {
 	q.Topics = make(map[string]ask.Provided, len(q.Specs))
 	err := s.ensure(ctx, q, q.Specs)
 	if fault.As(err) == nil {

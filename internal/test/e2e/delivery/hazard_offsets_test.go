@@ -123,7 +123,8 @@ func TestNoOffsetsAreNoLossOnAFirstRun(t *testing.T) {
 	e.DeleteTopics(e.OffsetsTopic())
 	e.Drain()
 
-	// With another offsets topic.
+	// With another offsets topic, which makes it another connector.
+	e.Config.Connector = "topics { adopt = true }"
 	e.Config.File = strings.Replace(e.HCL(), e.OffsetsTopic(), e.Name+"-moved", 1)
 	e.Drain()
 	e.Converged("items")

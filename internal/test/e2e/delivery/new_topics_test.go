@@ -105,6 +105,8 @@ func TestATopicWithOnlyTheBrokersDefaults(t *testing.T) {
 	e.DeleteTopics(e.Topic("blank"))
 	e.CreateUnconfiguredTopic(e.Topic("blank"))
 	e.Must(client.ProduceSync(t.Context(), &kgo.Record{Topic: record.Topic, Key: record.Key, Value: record.Value}).FirstErr())
+	harness.Says(t, e.Run(1, "check").Stdout(), "records of another writer")
+	e.Config.Connector = "topics { adopt = true }"
 	harness.Says(t, e.Run(0, "check").Stdout(), e.Topic("blank")+" deletes old records", "public.chosen, public.old")
 	e.Drain()
 	expectSettings(e, e.Topic("old"), "")

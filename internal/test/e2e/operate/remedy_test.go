@@ -13,6 +13,7 @@ import (
 	"testing"
 
 	"github.com/hashicorp/go-hclog"
+	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/sr"
 	"github.com/twmb/franz-go/pkg/sr/srfake"
 
@@ -201,6 +202,14 @@ var remedyCases = map[string]remedyCase{
 			words := h.find(h.Remedy, `set the topic's (\S+) to (\S+) and its (\S+) to (\S+)`)
 			h.AlterTopic(h.find(h.Message, `topic "([^"]+)"`)[0], words[0]+"="+words[1], words[2]+"="+words[3])
 		},
+	},
+	"topic_taken": {
+		provoke: func(e *harness.Env) {
+			e.CreateTopic(e.Topic("items"), "compact")
+			e.Plant("items", &kgo.Record{Key: []byte(`{"id":1}`), Value: []byte(`{"after":{"id":1},"source":{},"op":"r"}`)})
+			e.Rebackfills = 1
+		},
+		follow: func(h printedHalt) { h.Config.Connector = h.find(h.Remedy, "set `(topics [^`]+)`")[0] },
 	},
 	"value_unsupported": {
 		avro: true,

@@ -89,6 +89,11 @@ func TestSecureKafka(t *testing.T) {
 		delivers(t, e)
 	})
 
+	t.Run("no owners topic", func(t *testing.T) {
+		t.Parallel()
+		testNoOwnersTopic(t, k)
+	})
+
 	t.Run("least ACLs", func(t *testing.T) {
 		t.Parallel()
 		testLeastACLs(t, k)
