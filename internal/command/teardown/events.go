@@ -49,7 +49,7 @@ func findEvent(ctx context.Context, conn *pgx.Conn, c *config.Connector, state *
 	go func() { reported <- stream.Report(reporting) }()
 	found, err := newSearch(c, state, slot).run(stream, end)
 	stop()
-	<-reported // a stream that cannot be written to cannot be read either
+	_ = <-reported // a stream that cannot be written to cannot be read either
 	if fault.Is(err, fault.PublicationLost) || fault.Is(err, fault.SlotLost) {
 		err = nil // nothing more can be delivered
 	}

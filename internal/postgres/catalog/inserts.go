@@ -36,7 +36,8 @@ func (p *policy) noteInserts(all []*relation) {
 func (p *policy) judge(r *relation, types map[uint32]*sqltype.Type) *Table {
 	movable := p.suitsInserts(r) && !r.hasFilter && r.listed == nil && p.publication.ViaRoot
 	planned := p.publication.OID == 0 // a first run creates both publications
-	if r.inserts == "" && !(movable && p.managed && r.owned && (planned || p.inserts.Streamed())) {
+	moves := movable && p.managed && r.owned && (planned || p.inserts.Streamed())
+	if r.inserts == "" && !moves {
 		t := p.table(r, types)
 		if movable && t.Membership != "" && !p.publication.InsertOnly {
 			p.warnOfIdentity(t, r)
@@ -66,11 +67,11 @@ func (p *policy) warnOfIdentity(t *Table, r *relation) {
 		t.NeedsIdentity = warning.Fix("keep its primary key. A publication of your own may have publish = 'insert' if all of its tables are like this one")
 		return
 	case !r.owned:
-		warning.Fix("keep its primary key. Only a role with its owner's rights can move it to publication %q", name)
+		warning = warning.Fix("keep its primary key. Only a role with its owner's rights can move it to publication %q", name)
 	case p.inserts == nil:
-		warning.Fix("to have it moved to a publication %q of inserts alone, grant role %s CREATE on the database, and restart pgsource", name, sqlname.Quote(r.role))
+		warning = warning.Fix("to have it moved to a publication %q of inserts alone, grant role %s CREATE on the database, and restart pgsource", name, sqlname.Quote(r.role))
 	default:
-		warning.Fix("none is needed: pgsource moves it to publication %q once the slot is past that publication's creation", name)
+		warning = warning.Fix("none is needed: pgsource moves it to publication %q once the slot is past that publication's creation", name)
 	}
 	t.NeedsIdentity, t.Warnings = warning, append(t.Warnings, warning)
 }
