@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sync"
 
 	"github.com/jackc/pgx/v5"
 
@@ -45,11 +46,11 @@ func findEvent(ctx context.Context, conn *pgx.Conn, c *config.Connector, state *
 	}
 	stream.PassOversized = true
 	reporting, stop := context.WithCancel(ctx)
-	reported := make(chan error, 1)
-	go func() { reported <- stream.Report(reporting) }()
+	var reporter sync.WaitGroup
+	reporter.Go(func() { _ = stream.Report(reporting) }) // its failure closes the stream, which the search sees
 	found, err := newSearch(c, state, slot).run(stream, end)
 	stop()
-	_ = <-reported // a stream that cannot be written to cannot be read either
+	reporter.Wait()
 	if fault.Is(err, fault.PublicationLost) || fault.Is(err, fault.SlotLost) {
 		err = nil // nothing more can be delivered
 	}
