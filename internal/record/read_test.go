@@ -78,7 +78,9 @@ func TestARecordAgainstItsRowAfterDDL(t *testing.T) {
 			got, want := must(e.Read(t.Context(), written))(t).After, must(e.Image(newRow))(t)
 			e.Canonical()(got)
 			e.Canonical()(want)
-			if reflect.DeepEqual(got, want) != c.equal {
+			// The debezium profile sends a composite's text, in which a new field shows.
+			shows := strings.HasPrefix(name, "debezium") && c.then == grow && !reflect.DeepEqual(oldRow, newRow)
+			if reflect.DeepEqual(got, want) != (c.equal && !shows) {
 				t.Errorf("%s, %s, then %s:\nthe record has %s\nand the row    %s", name, c.value, c.then, got[1].Value, want[1].Value)
 			}
 		}

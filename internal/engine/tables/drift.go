@@ -18,13 +18,15 @@ import (
 type drift struct {
 	def       *catalog.Table
 	selection Selection
+	// asText is Plan.compositesAsText.
+	asText    bool
 	old, next offsets.Table
 	published history.Published
 	findings  []health.Finding
 }
 
 func findDrift(p *Plan, old, next offsets.Table, published history.Published) []health.Finding {
-	d := drift{def: p.Def, selection: p.Columns, old: old, next: next, published: published}
+	d := drift{def: p.Def, selection: p.Columns, asText: p.compositesAsText, old: old, next: next, published: published}
 	// A truncate that the poll has not seen has removed the rows that it could judge.
 	voided := next.History.Published.Truncate != 0
 	if p.Def.Partitioned && !voided {
@@ -174,6 +176,8 @@ func (d *drift) labels() {
 		switch l, kept := now[written.Hash]; {
 		case !kept:
 			d.found(health.Wrong, health.LabelChanged)
+		case l.of.Class == sqltype.Composite && d.asText: // the written text may lack the field
+			d.found(health.Suspect, health.LabelChanged)
 		case l.of.Class == sqltype.Enum && !catalog.Precedes(l.version, written.XID): // it may be another label of that name
 			d.found(health.Suspect, health.LabelChanged)
 		}

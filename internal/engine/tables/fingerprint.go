@@ -31,7 +31,7 @@ func (p *Plan) fingerprint() (f offsets.Fingerprint, types []uint32) {
 		f.Columns = append(f.Columns, columnHash(c.Number, c.Name, c.Type.OID))
 	}
 	f.Altered = altered(t)
-	for l := range labels(t.Layout()) {
+	for l := range p.labels() {
 		f.Labels = append(f.Labels, l.hash)
 		types = append(types, hash("%d %d %d", l.hash, l.version, l.of.Dropped))
 	}
@@ -77,11 +77,15 @@ type label struct {
 }
 
 // labels yields those of the columns' types, and of all that these are built from.
-func labels(columns []sqltype.Column) iter.Seq[label] {
+func labels(columns []sqltype.Column) iter.Seq[label] { return walkLabels(columns, false) }
+
+func (p *Plan) labels() iter.Seq[label] { return walkLabels(p.Def.Layout(), p.compositesAsText) }
+
+func walkLabels(columns []sqltype.Column, asText bool) iter.Seq[label] {
 	return func(yield func(label) bool) {
 		w := labelWalk{yield: yield, seen: map[typeVisit]bool{}}
 		for _, c := range columns {
-			w.visit(c.Type, false)
+			w.visit(c.Type, asText)
 		}
 	}
 }
@@ -93,37 +97,37 @@ type labelWalk struct {
 }
 
 type typeVisit struct {
-	oid     uint32
-	inRange bool
+	oid    uint32
+	asText bool
 }
 
 func (w *labelWalk) found(of *sqltype.Type, hash, version uint32) {
 	w.stopped = w.stopped || !w.yield(label{of, hash, version})
 }
 
-func (w *labelWalk) visit(t *sqltype.Type, inRange bool) {
-	if t == nil || t.Class == sqltype.Base && t.Bound == nil && t.Sample == "" || w.seen[typeVisit{t.OID, inRange}] {
+func (w *labelWalk) visit(t *sqltype.Type, asText bool) {
+	if t == nil || t.Class == sqltype.Base && t.Bound == nil && t.Sample == "" || w.seen[typeVisit{t.OID, asText}] {
 		return
 	}
-	w.seen[typeVisit{t.OID, inRange}] = true
+	w.seen[typeVisit{t.OID, asText}] = true
 	for i, name := range t.Labels {
 		w.found(t, labelHash(t.OID, name), t.Versions[i])
 	}
 	for i, field := range t.Fields {
 		w.found(t, labelHash(t.OID, field.Name), t.Versions[i])
-		w.visit(field.Type, inRange)
+		w.visit(field.Type, asText)
 	}
 	switch {
 	case t.Sample != "": // another lc_monetary prints every value anew
 		w.found(t, labelHash(t.OID, t.Sample), 0)
-	case t.Class == sqltype.Composite && inRange: // a range is sent as text, in which a new field shows
+	case t.Class == sqltype.Composite && asText: // a new field shows in its text
 		w.found(t, hash("%d() %d", t.OID, len(t.Fields)), 0)
 	case t.Class == sqltype.Array && t.Elem.Class == sqltype.Domain: // for Recall
 		base, _ := sqltype.Column{Type: t.Elem}.Underlying()
 		w.found(t, elementHash(t.OID, base.OID), 0)
 	}
-	w.visit(t.Elem, inRange)
-	w.visit(t.Bound, true)
+	w.visit(t.Elem, asText)
+	w.visit(t.Bound, true) // a range is always sent as text
 }
 
 // numbers returns the number of each column of the fingerprint, if the described

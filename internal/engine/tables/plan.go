@@ -27,11 +27,15 @@ type Plan struct {
 	Route
 	// Settings is a fingerprint of the settings that shape the records.
 	Settings string
+
+	// compositesAsText says that a composite is sent as PostgreSQL prints it, and not by its fields.
+	compositesAsText bool
 }
 
 // NewPlan returns the plan for a table, given what is stored under its name.
 func NewPlan(c *config.Connector, def *catalog.Table, stored offsets.Table) *Plan {
 	p := &Plan{Def: def, Columns: selectInForce(c, def), Route: RouteOf(c, def.Name), Settings: SettingsInForce(c, def)}
+	p.compositesAsText = c.Records.Debezium
 	p.Identity = p.identity(def, stored)
 	if p.MessageKey = p.Key; p.Key == nil {
 		p.MessageKey = p.Identity.Names()

@@ -40,25 +40,8 @@ func (m Typed) Canonical(t *sqltype.Type) Canonical {
 	}
 }
 
-// Canonical returns nil for a type without a composite in it.
-func (d Debezium) Canonical(t *sqltype.Type) Canonical {
-	if !hasComposite(t) {
-		return nil
-	}
-	if t, _ = (sqltype.Column{Type: t}).Underlying(); t.Class == sqltype.Array {
-		t = t.Elem
-	}
-	decode := d.binary().Decode
-	return func(encoded []byte) []byte {
-		return eachItem(encoded, func(item []byte) []byte {
-			text, err := decode(item)
-			if err != nil {
-				return item
-			}
-			return appendCanonicalText(nil, t, []byte(text))
-		})
-	}
-}
+// Canonical returns nil: a composite is sent as opaque bytes, in which a new field shows.
+func (Debezium) Canonical(*sqltype.Type) Canonical { return nil }
 
 // innermost goes through domains and arrays.
 func innermost(t *sqltype.Type) *sqltype.Type {
@@ -114,63 +97,4 @@ func canonicalJSON(t *sqltype.Type, encoded []byte) []byte {
 		}
 		return append(out, '}')
 	})
-}
-
-// appendCanonicalText is for PostgreSQL's own spelling, in which fields have no
-// names, and whose quoting changes with the number of fields.
-func appendCanonicalText(dst []byte, t *sqltype.Type, text []byte) []byte {
-	t, _ = sqltype.Column{Type: t}.Underlying()
-	var out []byte
-	if t.Class == sqltype.Composite {
-		out = appendCanonicalFields(dst, t, text)
-	} else if hasComposite(t) {
-		out = appendCanonicalItems(dst, t.Elem, text)
-	}
-	if out == nil {
-		return strconv.AppendQuote(dst, string(text))
-	}
-	return out
-}
-
-// appendCanonicalFields returns nil if the text does not fit.
-func appendCanonicalFields(dst []byte, t *sqltype.Type, text []byte) []byte {
-	var scanner pgtext.Composite
-	scanner.Reset(text)
-	dst = append(dst, '(')
-	for i := 0; ; i++ {
-		switch token, item := scanner.Next(); {
-		case token == pgtext.End:
-			return append(dst, ')')
-		case token == pgtext.Invalid || i >= len(t.Fields):
-			return nil
-		case token != pgtext.Null:
-			dst = append(strconv.AppendInt(dst, int64(i), 10), ':')
-			dst = appendCanonicalText(dst, t.Fields[i].Type, item)
-		}
-	}
-}
-
-// appendCanonicalItems returns nil if the text is no array.
-func appendCanonicalItems(dst []byte, elem *sqltype.Type, text []byte) []byte {
-	var scanner pgtext.Array
-	scanner.Reset(text, elem.Delimiter)
-	if bounds, _, ok := bytes.Cut(text, []byte("{")); ok { // such as [0:1]=
-		dst = strconv.AppendQuote(dst, string(bounds))
-	}
-	for {
-		switch token, item := scanner.Next(); token {
-		case pgtext.Open:
-			dst = append(dst, '{')
-		case pgtext.Close:
-			dst = append(dst, '}')
-		case pgtext.Null:
-			dst = append(dst, "NULL"...)
-		case pgtext.Item:
-			dst = appendCanonicalText(dst, elem, item)
-		case pgtext.End:
-			return dst
-		case pgtext.Invalid:
-			return nil
-		}
-	}
 }

@@ -41,8 +41,10 @@ func TestVerifyFindsUnchangedRowsEqual(t *testing.T) {
 		e.Drain()
 		e.Exec(`UPDATE items SET note = '__debezium_unavailable_value' WHERE id = 1`)
 		e.Drain()
-		e.Exec(`ALTER TYPE point2 ADD ATTRIBUTE y int; ALTER TYPE shape ADD ATTRIBUTE colour text;
-			ALTER TABLE items ALTER n TYPE bigint, ALTER note TYPE text; ALTER TABLE log ALTER n TYPE bigint`)
+		if !strings.Contains(e.Config.Connector, "debezium") { // there a new field shows in a composite's bytes
+			e.Exec(`ALTER TYPE point2 ADD ATTRIBUTE y int; ALTER TYPE shape ADD ATTRIBUTE colour text`)
+		}
+		e.Exec(`ALTER TABLE items ALTER n TYPE bigint, ALTER note TYPE text; ALTER TABLE log ALTER n TYPE bigint`)
 		e.Run(0, "verify")
 	})
 }

@@ -21,6 +21,11 @@ var silentChanges = []struct{ name, table, ddl string }{
 	{name: "key_widened", ddl: `ALTER TABLE @ ALTER id TYPE bigint USING id * 2`},
 	{name: "root_rewritten", table: harness.PartitionedRows, ddl: `ALTER TABLE @ ALTER n TYPE int USING n * 100`},
 	{name: "partition_dropped", table: harness.PartitionedRows, ddl: `DROP TABLE @_low`},
+	{name: "field_added", table: withComposite, ddl: `ALTER TYPE @_c ADD ATTRIBUTE z int`},
+	{
+		name: "field_added_to_a_new_type",
+		ddl:  `CREATE TYPE @_c AS (a int); ALTER TABLE @ ADD c @_c; UPDATE @ SET c = ROW(1); ALTER TYPE @_c ADD ATTRIBUTE z int`,
+	},
 	{name: "keyless_truncated", table: harness.KeylessRows, ddl: `TRUNCATE @; INSERT INTO @ VALUES (2, 0)`},
 	{name: "keyless_rewritten", table: harness.KeylessRows, ddl: `ALTER TABLE @ ALTER n TYPE int USING n * 100`},
 	{
