@@ -68,6 +68,7 @@ CHAOS_FLAGS = -long $(if $(SEED),-seed=$(SEED))
 chaos: setup
 	$(GO_TEST) -timeout=3h -v -run='^TestChaos$$' $(E2E)/chaos $(CHAOS_FLAGS) $(if $(FAULTS),-faults=$(FAULTS))
 	$(GO_TEST) -timeout=3h -v -run='^TestChaosWorkers$$' $(E2E)/chaos $(CHAOS_FLAGS) $(if $(ROUNDS),-rounds=$(ROUNDS))
+	$(GO_TEST) -timeout=3h -v -run='^TestMixedChanges$$' $(E2E)/chaos $(CHAOS_FLAGS)
 	$(GO_TEST) -timeout=3h -v -run='^TestRandomDDL' $(E2E)/schema -long $(if $(SEED),-seed=$(SEED))
 	go test -count=1 -timeout=1h -run='^TestEverySchedule$$' ./internal/test/simulation -rapid.checks=20000 -rapid.seed=$(or $(SEED),0)
 

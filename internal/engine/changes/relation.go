@@ -112,7 +112,10 @@ func (cs *Changes) bind(oid uint32) (*relation, error) {
 	} else {
 		obstacle, err := cs.compile(r, t)
 		if obstacle != "" && t.SendsEvents() {
-			return nil, tables.UnclearEvent(t.Stored().Name, obstacle, cs.polls.Latest().Catalog, t.Stored().Catalog.OID)
+			err = tables.UnclearEvent(t.Stored().Name, obstacle)
+		}
+		if err != nil && t.SendsEvents() {
+			return nil, tables.RelabelFirst(err, cs.polls.Latest().Catalog, t.Stored().Catalog.OID)
 		}
 		if obstacle != "" { // the table comes back with a backfill when the stream has caught up with the catalog
 			cs.roster.Leave(t, obstacle)

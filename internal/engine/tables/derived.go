@@ -94,7 +94,7 @@ func (l lineage) bequeath(ancestor, parent *catalog.Table, s Selection) {
 }
 
 // derivedProblem returns the halt for a table with Derived columns, or nil.
-func derivedProblem(def *catalog.Table) *fault.Halt {
+func derivedProblem(c *config.Connector, def *catalog.Table) *fault.Halt {
 	if len(def.Derived) == 0 {
 		return nil
 	}
@@ -107,7 +107,7 @@ func derivedProblem(def *catalog.Table) *fault.Halt {
 	first := def.Derived[0]
 	if first.Inherited {
 		halt := fault.New(fault.TableUnsupported, "%s inherits column %q of %s, which is hidden", def.Name, first.From, first.Table)
-		return askForBlock(halt, def.Name, names)
+		return askForBlock(halt, c, def.Name, first.Table, names)
 	}
 	return fault.New(fault.TableUnsupported, "column %q of %s is made from column %q of %s, which is hidden", first.Column, def.Name, first.From, first.Table).
 		Fix("add %s to exclude_columns in the table block for %s, and restart pgsource. To send it all the same, list the columns to send in `columns`", quoteAll(names), def.Name)

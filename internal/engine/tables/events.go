@@ -38,12 +38,18 @@ func RenamedEvents(was, now config.TableName) *fault.Halt {
 }
 
 // UnclearEvent is the halt for an event whose table has changed too much since.
-func UnclearEvent(name config.TableName, why health.Exit, poll *catalog.Catalog, oid uint32) *fault.Halt {
-	halt := fault.New(fault.TableUnsupported, "an event of %s cannot be delivered: %s", name, health.Departure{Why: why})
-	if _, renamed := poll.Followed[oid]; renamed {
-		return halt.Fix("%s", RenamedEvents(name, poll.Names[oid]).Remedy)
+func UnclearEvent(name config.TableName, why health.Exit) *fault.Halt {
+	return fault.New(fault.TableUnsupported, "an event of %s cannot be delivered: %s", name, health.Departure{Why: why}).
+		Fix("to give up the events that are not yet delivered, run `pgsource recover`").WithGap()
+}
+
+// RelabelFirst returns the failure to deliver a table's event, unless the table's block has its
+// former name. Its present columns are then not known, so the failure may be none.
+func RelabelFirst(failure error, poll *catalog.Catalog, oid uint32) error {
+	if was, renamed := poll.Followed[oid]; renamed && fault.Is(failure, fault.TableUnsupported) {
+		return RenamedEvents(was, poll.Names[oid])
 	}
-	return halt.Fix("to give up the events that are not yet delivered, run `pgsource recover`").WithGap()
+	return failure
 }
 
 // Needed returns the columns that a route's records cannot be made without.

@@ -20,7 +20,7 @@ func (x Exclusions) Problem(c *config.Connector, p *Plan, stored offsets.Table) 
 	// only if the block is newer than the data's coming.
 	_, block := c.Overrides[p.Def.Name]
 	check := exposure{x: x, file: c, Plan: p, block: block, consents: block && !stored.History.Block}
-	if problem := cmp.Or(check.inTable(), check.inLeaves(), derivedProblem(p.Def)); problem != nil {
+	if problem := cmp.Or(check.inTable(), check.inLeaves(), derivedProblem(c, p.Def)); problem != nil {
 		return problem
 	}
 	if twin := p.Def.Twin; twin != nil && !block && stored.Topic == "" && len(x.columns(twin.OID)) > 0 {

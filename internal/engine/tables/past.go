@@ -29,10 +29,17 @@ type Past struct {
 	// whose backfill an operator has asked for, and waiting those that were found to need that.
 	lifted            map[config.TableName]liftedColumns
 	revealed, waiting map[config.TableName]bool
+	// hid has the columns that have been hidden, whatever they are called now.
+	hid map[attributeID]bool
 	// inserts has the names under which insert-only tables are delivered.
 	inserts map[uint32]config.TableName
 	// keyInUse says that records have been hashed with the file's mask_key.
 	keyInUse bool
+}
+
+type attributeID struct {
+	oid    uint32
+	number int16
 }
 
 type sentTable struct {
@@ -48,7 +55,7 @@ func NewPast(c *config.Connector, stored map[config.TableName]offsets.Table) *Pa
 		sent: map[config.TableName]sentTable{}, sentOIDs: map[uint32]bool{},
 		partitions: map[uint32]bool{}, withheld: map[uint32]catalog.Unsent{},
 		lifted: map[config.TableName]liftedColumns{}, revealed: map[config.TableName]bool{}, waiting: map[config.TableName]bool{},
-		inserts: map[uint32]config.TableName{},
+		hid: map[attributeID]bool{}, inserts: map[uint32]config.TableName{},
 	}
 	for name, t := range stored {
 		for _, h := range t.History.Hidden {
@@ -57,6 +64,8 @@ func NewPast(c *config.Connector, stored map[config.TableName]offsets.Table) *Pa
 				p.partitions[h.OID] = true
 			case history.Excluded, history.Filtered:
 				p.withheld[h.OID] = catalog.Unsent{OID: h.OID, Why: string(h.Rows), Table: h.Table}
+			default:
+				p.hid[attributeID{h.OID, h.Number}] = true
 			}
 		}
 		if lifted := newLiftedColumns(Select(c, name), t); lifted.columns != nil {
@@ -124,6 +133,7 @@ func (p *Past) forgetDropped(found *catalog.Catalog) {
 	}
 	maps.DeleteFunc(p.sentOIDs, func(oid uint32, _ bool) bool { return dropped(oid) })
 	maps.DeleteFunc(p.partitions, func(oid uint32, _ bool) bool { return dropped(oid) })
+	maps.DeleteFunc(p.hid, func(a attributeID, _ bool) bool { return dropped(a.oid) })
 	maps.DeleteFunc(p.withheld, func(oid uint32, _ catalog.Unsent) bool { return dropped(oid) })
 }
 
@@ -180,8 +190,10 @@ func (p *Past) rowsProblem(def *catalog.Table, found *catalog.Catalog) *fault.Ha
 		case oid == def.OID && (named(p.file, def.Name) || p.sent[def.Name].oid == oid):
 		case was.Why == string(history.Filtered):
 			if p.file.Table(def.Name).Where == "" {
+				// Any block decides on its columns too, so the advice must not be about the rows alone.
 				return fault.New(fault.TableUnsupported, "%s holds rows of %s, which has a `where`", name, was.Table).
-					Fix("give it a table block with that `where`, and restart pgsource. To send all its rows: table %q {}", name)
+					Fix("give it a table block with the `where` and any columns, masks and exclusions that %s has, and restart pgsource. "+
+						"To send all its rows and columns: table %q {}", was.Table, name)
 			}
 		case was.Table != found.Names[oid].String(): // under its old name, exclude_tables still speaks for it
 			return fault.New(fault.TableUnsupported, "%s holds rows of %s, which is in exclude_tables", name, was.Table).
@@ -211,9 +223,12 @@ func (p *Past) keyProblem(def *catalog.Table) *fault.Halt {
 
 // learn notes a table that may be delivered.
 func (p *Past) learn(def *catalog.Table) {
-	columns := make([]uint32, len(def.Columns))
+	columns, selection := make([]uint32, len(def.Columns)), Select(p.file, def.Name)
 	for i, c := range def.Columns {
 		columns[i] = columnHash(c.Number, c.Name, c.Type.OID)
+		if selection.Hides(c.Name) {
+			p.hid[attributeID{def.OID, c.Number}] = true
+		}
 	}
 	p.sent[def.Name] = sentTable{def.OID, columns}
 	p.sentOIDs[def.OID] = true

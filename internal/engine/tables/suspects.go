@@ -2,6 +2,7 @@ package tables
 
 import (
 	"cmp"
+	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -19,8 +20,8 @@ type suspects struct {
 	found *catalog.Catalog
 	// strays are the entries that hide something, and match no table.
 	strays []stray
-	// hidden has a table that hides a column, by the column's name. It is nil until needed.
-	hidden map[string]config.TableName
+	// hidden has the tables that hide a column, by the column's name. It is nil until needed.
+	hidden map[string][]config.TableName
 }
 
 type stray struct {
@@ -169,7 +170,7 @@ func (s *suspects) copied(def *catalog.Table) *fault.Halt {
 		return nil
 	}
 	if s.hidden == nil {
-		s.hidden = hiddenNames(c, s.found.Tables)
+		s.hidden = s.past.hiddenNames(s.found.Tables)
 	}
 	before, sent := s.past.sent[def.Name]
 	if sent && before.oid == 0 { // `recover` has forgotten which table it was
@@ -186,8 +187,27 @@ func (s *suspects) copied(def *catalog.Table) *fault.Halt {
 	if names == nil {
 		return nil
 	}
-	halt := fault.New(fault.TableUnsupported, "%s is new, and may hold a copy of column %q of %s, which is hidden", def.Name, names[0], s.hidden[names[0]])
-	return askForBlock(halt, def.Name, names)
+	origin := s.origin(names)
+	first := slices.IndexFunc(names, func(name string) bool { return slices.Contains(s.hidden[name], origin) })
+	halt := fault.New(fault.TableUnsupported, "%s is new, and may hold a copy of column %q of %s, which is hidden", def.Name, names[first], origin)
+	return askForBlock(halt, c, def.Name, origin, names)
+}
+
+// origin returns the table that hides most of some columns. In a tie, one with a `where` wins.
+func (s *suspects) origin(columns []string) (best config.TableName) {
+	score := map[config.TableName]int{}
+	for _, column := range columns {
+		for _, table := range s.hidden[column] {
+			if score[table] == 0 && s.past.file.Table(table).Where != "" {
+				score[table] = 1
+			}
+			score[table] += 2
+			if score[table] > score[best] {
+				best = table
+			}
+		}
+	}
+	return best
 }
 
 // had reports whether the table had a column of that name and type, under any number.
@@ -200,20 +220,26 @@ func (t sentTable) had(column catalog.Column) bool {
 	return false
 }
 
-// hiddenNames returns a table that hides a column, for each such column's name.
-func hiddenNames(c *config.Connector, defs []*catalog.Table) map[string]config.TableName {
-	hidden := map[string]config.TableName{}
+// hiddenNames returns the tables that hide a column, for each such column's name.
+// A column that was renamed counts by its new name too, and so does one that is computed from it.
+func (p *Past) hiddenNames(defs []*catalog.Table) map[string][]config.TableName {
+	c, hidden := p.file, map[string][]config.TableName{}
 	byText := func(a, b config.TableName) int { return strings.Compare(a.String(), b.String()) }
 	for _, name := range slices.SortedFunc(maps.Keys(c.Overrides), byText) { // its table may be gone
 		for _, column := range selectionOf(c.Overrides[name]).Named() {
-			hidden[column] = cmp.Or(hidden[column], name)
+			hidden[column] = append(hidden[column], name)
 		}
 	}
 	for _, def := range defs {
+		listed := selectionOf(c.Overrides[def.Name]).Named()
 		selection := Select(c, def.Name)
-		for _, column := range def.Columns {
-			if selection.Hides(column.Name) || slices.Contains(def.KeptOut, column.Name) {
-				hidden[column.Name] = cmp.Or(hidden[column.Name], def.Name)
+		hides := func(number int16) bool {
+			a, exists := attribute(def, number)
+			return exists && (selection.Hides(a.Name) || slices.Contains(def.KeptOut, a.Name) || p.hid[attributeID{def.OID, number}])
+		}
+		for i, a := range def.Attributes {
+			if !a.Dropped && !slices.Contains(listed, a.Name) && (hides(int16(i+1)) || slices.ContainsFunc(a.Inputs, hides)) {
+				hidden[a.Name] = append(hidden[a.Name], def.Name)
 			}
 		}
 	}
@@ -229,7 +255,11 @@ func hasBlock(c *config.Connector, name config.TableName) bool {
 }
 
 // askForBlock gives a halt the remedy for a table that waits for a block to decide on some columns.
-func askForBlock(halt *fault.Halt, table config.TableName, columns []string) *fault.Halt {
-	return halt.Fix("give it a table block, and restart pgsource: table %[1]q { exclude_columns = [%[2]s] }. To send every column: table %[1]q {}",
-		table.String(), quoteAll(columns))
+// It has them from origin.
+func askForBlock(halt *fault.Halt, c *config.Connector, table, origin config.TableName, columns []string) *fault.Halt {
+	block := fmt.Sprintf("table %q { exclude_columns = [%s] }", table.String(), quoteAll(columns))
+	if c.Table(origin).Where != "" && c.Table(table).Where == "" {
+		block += fmt.Sprintf(", with the `where` of %s", origin)
+	}
+	return halt.Fix("give it a table block, and restart pgsource: %s. To send every column: table %q {}", block, table.String())
 }
