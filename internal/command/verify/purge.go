@@ -105,7 +105,7 @@ func (v *Verifier) sentAgain(ctx context.Context, names []config.TableName) erro
 	for _, name := range names {
 		switch stored, summary := state.Tables[name], tables.Summary(v.config, state, name); {
 		case summary.Failing != nil:
-			return fmt.Errorf("nothing was deleted, since the backfill of %s cannot go on: %v; %s", name, summary.Failing.Failure, summary.Failing.Failure.Remedy)
+			return fmt.Errorf("nothing was deleted, since the backfill of %s cannot go on: %w; %s", name, summary.Failing.Failure, summary.Failing.Failure.Remedy)
 		case stored.Idle() || !stored.Copied || summary.Unpaid != nil || stored.Owes(health.RowLeftOut):
 			return fmt.Errorf("nothing was deleted, since %s was not sent whole: see `pgsource status`", name)
 		}

@@ -82,6 +82,7 @@ func (s *step) foundInOutbox(f Finding) {
 		s.dropJobs(func(*job.Job) bool { return true })
 		s.Flow.Failures = 0
 		s.incur(Debt{Cause: EventsMissed, Level: Wrong, Held: true})
+	default: // DDL is no event
 	}
 }
 

@@ -224,7 +224,10 @@ func (r *reader) chunks() {
 // reread reads the rows of some keys, a few at a time. A listed key without a row is a ghost.
 func (r *reader) reread() {
 	var suspects []snapshot.Suspect
-	for suspect := range r.task.Only.Suspects {
+	for suspect, err := range r.task.Only.Suspects {
+		if err != nil {
+			panic(err)
+		}
 		suspects = append(suspects, suspect)
 	}
 	for ok := true; ok; {

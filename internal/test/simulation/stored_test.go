@@ -28,15 +28,15 @@ var writeFormat = flag.String("write-format", "", "add this directory to testdat
 var moments = map[string]func(*offsets.State) bool{
 	"mid-backfill":    func(s *offsets.State) bool { return bound(s) != nil },
 	"mid-transaction": func(s *offsets.State) bool { return s.Position.Changes > 1 },
-	"complete":        func(s *offsets.State) bool { return complete(s) },
+	"complete":        complete,
 	"signed":          func(s *offsets.State) bool { return bound(s) != nil },
-	"pending-request": func(s *offsets.State) bool { return complete(s) },
+	"pending-request": complete,
 	// The first release has none of the rest.
 	"several-ranges": func(s *offsets.State) bool {
 		all := scans(s)
 		return len(all) > 0 && len(all[0].Cursor.Ranges) > 1 && all[0].Cursor.Rows > 0
 	},
-	"pending-where": func(s *offsets.State) bool { return complete(s) },
+	"pending-where": complete,
 	"mid-where": func(s *offsets.State) bool {
 		return bound(s) != nil && scans(s)[0].Where != ""
 	},
