@@ -12,8 +12,9 @@ import (
 	"github.com/pgsource/pgsource/config"
 )
 
-// A connector that manages its publication has a second one for the tables of which it sends
-// only inserts. They need no replica identity there, so they never have to leave it.
+// A connector has a second publication for the tables of which it sends only inserts. They need
+// no replica identity there, so they never have to leave it. It is created by the connector, or
+// by the script of `check --sql`.
 //
 // A stream fails on WAL that is older than a publication that it names. So this one is first
 // created empty. Once the slot can decode nothing older, it is marked as in use. From then on
@@ -34,6 +35,8 @@ type Inserts struct {
 	Name string
 	// InUse says that streams name it, and Due that the next one is going to.
 	InUse, Due bool
+	// Owned says that the role may alter and drop it.
+	Owned bool
 	// Members has a text for each of its tables, which stays the same for as long as none of
 	// the table's inserts can have been missed.
 	Members map[uint32]string
@@ -53,13 +56,13 @@ func InsertsName(c *config.Connector) string {
 // A slot decodes with the catalog as of its catalog_xmin or later.
 const insertsSQL = `
 	SELECT coalesce(obj_description(p.oid, 'pg_publication'), ''),
-		pg_has_role(pubowner, 'USAGE') AND NOT EXISTS (
+		pg_has_role(pubowner, 'USAGE'), NOT EXISTS (
 			SELECT FROM pg_replication_slots WHERE slot_name = $2 AND (age(catalog_xmin) < age(p.xmin)) IS NOT TRUE),
 		ARRAY(SELECT prrelid FROM pg_publication_rel r WHERE prpubid = p.oid ORDER BY r.oid),
 		ARRAY(SELECT concat(p.oid, '.', p.xmin, '.', r.oid) FROM pg_publication_rel r WHERE prpubid = p.oid ORDER BY r.oid)
 	FROM pg_publication p WHERE pubname = $1`
 
-// ReadInserts returns nil unless the connector has created that publication.
+// ReadInserts returns nil unless that publication exists, and is the connector's.
 func ReadInserts(ctx context.Context, conn *pgx.Conn, c *config.Connector) (*Inserts, error) {
 	var (
 		comment     string
@@ -68,7 +71,7 @@ func ReadInserts(ctx context.Context, conn *pgx.Conn, c *config.Connector) (*Ins
 		memberships []string
 	)
 	p := &Inserts{Name: InsertsName(c), Members: map[uint32]string{}}
-	err := conn.QueryRow(ctx, insertsSQL, p.Name, c.Postgres.Slot).Scan(&comment, &ready, &tables, &memberships)
+	err := conn.QueryRow(ctx, insertsSQL, p.Name, c.Postgres.Slot).Scan(&comment, &p.Owned, &ready, &tables, &memberships)
 	if err != nil && !errors.Is(err, pgx.ErrNoRows) {
 		return nil, fmt.Errorf("read publication %q: %w", p.Name, err)
 	}
@@ -77,7 +80,7 @@ func ReadInserts(ctx context.Context, conn *pgx.Conn, c *config.Connector) (*Ins
 		return nil, nil
 	}
 	p.InUse = len(lines) > 1 && lines[1] == inUseLine
-	p.Due = !p.InUse && ready && !c.Postgres.ReadOnly
+	p.Due = !p.InUse && p.Owned && ready && !c.Postgres.ReadOnly
 	former := map[string]string{}
 	for _, line := range lines {
 		var now, was string
@@ -108,7 +111,13 @@ func ProvideInserts(ctx context.Context, conn *pgx.Conn, c *config.Connector) (*
 		return p, err
 	}
 	p.InUse, p.Due = true, false
-	return p, publicationError(setComment(ctx, conn, p.Name, ownerComment(c)+"\n"+inUseLine), "alter", p.Name)
+	_, err = conn.Exec(ctx, UseInsertsSQL(c))
+	return p, publicationError(err, "alter", p.Name)
+}
+
+// UseInsertsSQL is the statement that has every later stream name the publication.
+func UseInsertsSQL(c *config.Connector) string {
+	return commentSQL(InsertsName(c), ownerComment(c)+"\n"+inUseLine)
 }
 
 func createInserts(ctx context.Context, conn *pgx.Conn, c *config.Connector) (*Inserts, error) {

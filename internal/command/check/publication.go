@@ -91,9 +91,6 @@ func (c *checker) checkOwnership(ctx context.Context, conn *pgx.Conn, s server, 
 // checkPublishable notes what keeps a table from being published, or makes that harmful.
 func (c *checker) checkPublishable(def *catalog.Table) {
 	n, f := def.Needs, c.about(def.Name)
-	if def.ForInserts && c.script.publish.lines == nil { // pgsource publishes it, and only its inserts
-		n.Identity = nil
-	}
 	if warning := def.NeedsIdentity; warning != nil {
 		c.warnTable(def.Name, warning.Remedy, "%s", warning.Detail)
 	}

@@ -24,25 +24,40 @@ func (c *checker) scriptPublishing(s server, found *catalog.Catalog) {
 	if manages && (exists || s.mayCreate) && !slices.ContainsFunc(found.Tables, awaitsOwner) {
 		return
 	}
-	var members []string
+	var members, inserting []string
 	for _, t := range found.Tables {
 		// A publication that the script creates is not ours, so it needs even the tables that the role owns.
-		if awaitsOwner(t) || t.Needs.Publish != "" && (!manages || !exists) {
+		if t.Needs.Publish == "" || t.Needs.Owned && manages && exists {
+			continue
+		}
+		c.script.owners.add(sqlname.Quote(t.Needs.Owner))
+		if t.ForInserts {
+			inserting = append(inserting, t.Needs.Publish)
+		} else {
 			members = append(members, t.Needs.Publish)
-			c.script.owners.add(sqlname.Quote(t.Needs.Owner))
 		}
 	}
-	name := sqlname.Quote(c.connector.Postgres.Publication)
-	if !exists && (manages || members != nil || len(c.connector.Tables) > 0) {
-		options := "publish_via_partition_root = true"
-		if s.major >= 18 { // or updates fail on a table whose replica identity has such a column
-			options += ", publish_generated_columns = stored"
-		}
-		c.script.publish.add(fmt.Sprintf("CREATE PUBLICATION %s WITH (%s);", name, options))
+	options := "publish_via_partition_root = true"
+	if s.major >= 18 { // or updates fail on a table whose replica identity has such a column
+		options += ", publish_generated_columns = stored"
 	}
-	if members != nil {
-		c.script.publish.add(fmt.Sprintf("ALTER PUBLICATION %s ADD TABLE\n  %s;", name, strings.Join(members, ",\n  ")))
+	first, second := sqlname.Quote(c.connector.Postgres.Publication), sqlname.Quote(wal.InsertsName(c.connector))
+	if !exists && (manages || members != nil || inserting != nil || len(c.connector.Tables) > 0) {
+		c.script.publish.add(fmt.Sprintf("CREATE PUBLICATION %s WITH (%s);", first, options))
 	}
+	c.script.publish.add(addTables(first, members))
+	if inserting != nil && found.Inserts == nil {
+		c.script.publish.add(fmt.Sprintf("CREATE PUBLICATION %s WITH (publish = 'insert', %s);", second, options), wal.UseInsertsSQL(c.connector)+";")
+	}
+	c.script.publish.add(addTables(second, inserting))
+}
+
+// addTables is "" for no members.
+func addTables(publication string, members []string) string {
+	if members == nil {
+		return ""
+	}
+	return fmt.Sprintf("ALTER PUBLICATION %s ADD TABLE\n  %s;", publication, strings.Join(members, ",\n  "))
 }
 
 // scriptManaging has the script give the role what pgsource needs to do that itself.

@@ -121,7 +121,7 @@ func inspect(ctx context.Context, conn *pgx.Conn, c *config.Connector) (plan Pla
 	if err != nil {
 		return plan, err
 	}
-	if inserts != nil && !c.Postgres.ReadOnly {
+	if inserts != nil && inserts.Owned && !c.Postgres.ReadOnly {
 		plan.InsertsPublication = inserts.Name
 	}
 	publication, err := wal.ReadPublication(ctx, conn, c)

@@ -14,8 +14,9 @@ import (
 type policy struct {
 	config      *config.Connector
 	publication wal.Publication
-	// inserts is nil if there is no such publication.
-	inserts *wal.Inserts
+	// inserts is nil if there is no such publication. forInserts has tables judged for that one.
+	inserts    *wal.Inserts
+	forInserts bool
 	// managed says that the configuration decides the publication's members.
 	managed   bool
 	major     int

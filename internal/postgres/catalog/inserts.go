@@ -36,7 +36,8 @@ func (p *policy) noteInserts(all []*relation) {
 func (p *policy) judge(r *relation, types map[uint32]*sqltype.Type) *Table {
 	movable := p.suitsInserts(r) && !r.hasFilter && r.listed == nil && p.publication.ViaRoot
 	planned := p.publication.OID == 0 // a first run creates both publications
-	moves := movable && p.managed && r.owned && (planned || p.inserts.Streamed())
+	// One that has yet to be published belongs there even if only an administrator can add it.
+	moves := movable && (p.managed && r.owned || p.membership(r) == "") && (planned || p.inserts.Streamed())
 	if r.inserts == "" && !moves {
 		t := p.table(r, types)
 		if movable && t.Membership != "" && !p.publication.InsertOnly {
@@ -45,15 +46,9 @@ func (p *policy) judge(r *relation, types map[uint32]*sqltype.Type) *Table {
 		return t
 	}
 	inserting := *p
-	inserting.publication.Complete, inserting.publication.InsertOnly = false, true
+	inserting.publication.Complete, inserting.publication.InsertOnly, inserting.forInserts = false, true, true
 	t := inserting.table(r, types)
 	t.ForInserts = true
-	if planned { // a script would create only the first
-		t.Needs = p.table(r, types).Needs
-		if t.Needs.Fixed != nil {
-			t.Needs.Fixed = t.Problem
-		}
-	}
 	return t
 }
 

@@ -11,6 +11,7 @@ import (
 	"github.com/pgsource/pgsource/internal/fault"
 	"github.com/pgsource/pgsource/internal/postgres/sqlname"
 	"github.com/pgsource/pgsource/internal/postgres/sqltype"
+	"github.com/pgsource/pgsource/wal"
 )
 
 // table makes the Table of a described relation.
@@ -222,6 +223,9 @@ func (p *policy) membershipProblem(t *Table, r *relation) *fault.Halt {
 			Fix("take the table out of the publication's EXCEPT list, or out of `tables`")
 	case !p.managed:
 		publication, where := p.config.Postgres.Publication, p.config.Table(r.name).Where
+		if p.forInserts {
+			publication = wal.InsertsName(p.config)
+		}
 		add := refilter(publication, r.name, nil, where, false)
 		sql := add[0] + ";"
 		if where != "" {

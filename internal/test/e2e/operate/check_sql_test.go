@@ -122,6 +122,36 @@ func TestCheckPassesAfterItsScript(t *testing.T) {
 	}
 }
 
+func TestScriptPublishesOnlyTheInsertsOfOutboxes(t *testing.T) {
+	t.Parallel()
+	for name, postgres := range map[string]string{"the script publishes": "", "read-only": "read_only = true"} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			e := harness.New(t)
+			e.Exec(harness.OneItem)
+			useBareRole(e, "bare", "")
+			e.Config.Postgres = postgres
+			for i, box := range []string{"first", "later"} {
+				e.Exec(harness.OnTable(box, `CREATE TABLE @ (payload text)`))
+				e.Config.Tables = append(e.Config.Tables, "public."+box)
+				e.Config.Connector += fmt.Sprintf("outbox \"public.%s\" {\ntopic = %q\npayload = \"payload\"\n}\n", box, e.Topic("events"))
+				if script := runScript(e, 0); strings.Contains(script, "REPLICA IDENTITY") {
+					t.Errorf("the script changes an outbox:\n%s", script)
+				}
+				e.RunCheck(0)
+				e.Drain()
+				e.Exec(harness.OnTable(box, `INSERT INTO @ VALUES ('event'); UPDATE @ SET payload = ''; DELETE FROM @; UPDATE items SET note = '@'`))
+				e.Drain()
+				if events := len(e.Read(e.Topic("events"))); events != i+1 {
+					t.Errorf("%d events were sent, want %d", events, i+1)
+				}
+			}
+			e.Converged("items")
+			e.Run(0, "teardown", "--yes")
+		})
+	}
+}
+
 func TestScriptCorrectsAPublicationWithoutBreakingUpdates(t *testing.T) {
 	t.Parallel()
 	e := harness.New(t)
