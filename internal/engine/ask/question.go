@@ -91,7 +91,9 @@ type ProvideTopics struct {
 type Provided struct {
 	kafka.Topic
 	HasRecords bool
-	Refusal    *fault.Halt
+	// InUse, unless it is 0, is how many of its partitions the claims on it say are in use.
+	InUse   int32
+	Refusal *fault.Halt
 }
 
 // RegisterSchemas asks for record.Format.Register of each schema.

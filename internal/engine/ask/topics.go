@@ -44,20 +44,23 @@ func (ts *Topics) update(polled map[string]kafka.Topic) {
 			delete(ts.stored, name)
 			ts.deleted[name] = true
 		} else if p, found := ts.known[name]; found {
-			p.Topic = ts.pin(topic)
+			p.Topic = ts.pin(topic, 0)
 			ts.known[name] = p
 		}
 	}
 	maps.DeleteFunc(ts.claims, func(c tables.Claim, refusal *fault.Halt) bool { return refusal != nil || ts.deleted[c.Topic] })
 }
 
-// pin returns the topic less the partitions that were added since it was stored.
-func (ts *Topics) pin(topic kafka.Topic) kafka.Topic {
+// pin returns the topic less the partitions that were added since it was stored. If it is not
+// stored, it goes by inUse, which is as in Provided.
+func (ts *Topics) pin(topic kafka.Topic, inUse int32) kafka.Topic {
 	old := ts.stored[topic.Name]
+	if old.ID == topic.ID || old.ID == kafka.NoTopicID { // an upgrade of the brokers gives a topic its first id
+		inUse = cmp.Or(old.Partitions, inUse)
+	}
 	next := offsets.DataTopic{Name: topic.Name, ID: topic.ID, Partitions: topic.Partitions, Expires: topic.Expires}
-	// An upgrade of the brokers gives a topic its first id.
-	if same := old.ID == topic.ID || old.ID == kafka.NoTopicID; same && old.Partitions > 0 && old.Partitions < topic.Partitions {
-		next.Partitions, next.Unused = old.Partitions, topic.Partitions-old.Partitions
+	if inUse > 0 && inUse < topic.Partitions {
+		next.Partitions, next.Unused = inUse, topic.Partitions-inUse
 	}
 	if next != old {
 		ts.stored[topic.Name], ts.unsaved = next, append(ts.unsaved, topic.Name)
@@ -131,7 +134,7 @@ func (ts *Topics) Flush() {
 		for _, spec := range q.Specs {
 			p := q.Topics[spec.Name]
 			if p.Refusal == nil {
-				p.Topic = ts.pin(p.Topic)
+				p.Topic = ts.pin(p.Topic, p.InUse)
 			}
 			if was, found := ts.known[spec.Name]; found && was.Refusal == nil { // since then we may have written to it
 				p.HasRecords = was.HasRecords

@@ -26,6 +26,9 @@ type claim struct {
 	// Adopted says that it has displaced another connector's claim.
 	Adopted bool `json:"adopted,omitempty"`
 
+	// Partitions is how many the keys are spread over. It outlives the connector's offsets.
+	Partitions int32 `json:"partitions,omitempty"`
+
 	// offset is that of its record.
 	offset int64
 }

@@ -33,7 +33,8 @@ type Owners struct {
 	client *kgo.Client
 	stored map[config.TableName]offsets.Table
 	// storedIDs has the id of each topic that a stored table has.
-	storedIDs map[string]string
+	storedIDs    map[string]string
+	storedTopics map[string]offsets.DataTopic
 
 	// book is nil until its topic is chosen.
 	book *book
@@ -51,6 +52,7 @@ func New(cfg config.Kafka, c *config.Connector, client *kgo.Client, state *offse
 		stored: map[config.TableName]offsets.Table{}, storedIDs: map[string]string{}, held: map[string]claim{},
 	}
 	if state != nil {
+		o.storedTopics = maps.Clone(state.Topics)
 		for name, t := range state.Tables {
 			o.stored[name] = offsets.Table{Topic: t.Topic, TopicID: t.TopicID, Settings: t.Settings, Catalog: offsets.Fingerprint{OID: t.Catalog.OID}}
 			if o.storedIDs[t.Topic] == "" || !t.Idle() {
@@ -177,6 +179,18 @@ func (o *Owners) claimOf(c tables.Claim, topic kafka.Topic) claim {
 	return want
 }
 
+// Partitions counts those of a claimed topic, less any that were added since anyone began to write to it.
+func (o *Owners) Partitions(topic kafka.Topic) int32 {
+	stored := o.storedTopics[topic.Name]
+	partitions := topic.Partitions
+	for _, c := range append(o.book.on(topic.Name), claim{TopicID: stored.ID, Partitions: stored.Partitions}) {
+		if c.Partitions > 0 && c.on(topic.ID) {
+			partitions = min(partitions, c.Partitions)
+		}
+	}
+	return partitions
+}
+
 // inUse reports whether the table was delivered under the claim. What `recover` has stored
 // does not count, since it may only have guessed.
 func (o *Owners) inUse(c tables.Claim, id string) bool {
@@ -186,12 +200,12 @@ func (o *Owners) inUse(c tables.Claim, id string) bool {
 
 // judge also returns the edits that bring the book in line with its answer.
 func (o *Owners) judge(ctx context.Context, claims []tables.Claim, topics map[string]kafka.Topic) (Refusals, edits, error) {
-	values, stated := map[string][]string{}, map[string][]claim{}
+	values, stated, spread := map[string][]string{}, map[string][]claim{}, map[string]int32{}
 	for _, c := range claims {
 		values[c.Topic] = append(values[c.Topic], c.Tag.Value)
 	}
 	for topic := range values {
-		stated[topic] = o.book.on(topic)
+		stated[topic], spread[topic] = o.book.on(topic), o.Partitions(topics[topic])
 	}
 	refused, changes, byRecords := Refusals{}, edits{}, map[string]*fault.Halt{}
 	for _, c := range claims {
@@ -200,6 +214,7 @@ func (o *Owners) judge(ctx context.Context, claims []tables.Claim, topics map[st
 			continue
 		}
 		want := o.claimOf(c, topic)
+		want.Partitions = spread[c.Topic]
 		s := standingOf(want, stated[c.Topic])
 		inUse, adopt := o.inUse(c, topic.ID), o.config.TopicsFor(c.Table).Adopt
 		refusal := s.refusal(want, inUse, adopt)

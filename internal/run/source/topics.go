@@ -114,7 +114,16 @@ func (s *Source) provide(ctx context.Context, q *ask.ProvideTopics) (err error) 
 		}
 	}
 	q.Refused, err = s.polls.owners.Take(ctx, slices.Collect(maps.Keys(q.Claims)), topics)
-	return err
+	if err != nil {
+		return err
+	}
+	for c := range q.Claims {
+		if provided := q.Topics[c.Topic]; provided.Refusal == nil && provided.InUse == 0 {
+			provided.InUse = s.polls.owners.Partitions(provided.Topic)
+			q.Topics[c.Topic] = provided
+		}
+	}
+	return nil
 }
 
 // ensureAll asks for all topics together. If Kafka refuses, it asks for each alone, so

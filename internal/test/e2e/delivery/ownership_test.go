@@ -114,6 +114,32 @@ func TestOnlyTheSameDebeziumConnectorIsTakenOver(t *testing.T) {
 	e.Run(0, "verify")
 }
 
+func TestAddedPartitionsStayUnusedWithoutTheOffsets(t *testing.T) {
+	t.Parallel()
+	e := harness.New(t)
+	e.Config.Connector = "topics { partitions = 1 }"
+	e.Exec(harness.OnTable("items", harness.ThreeRows))
+	e.Drain()
+	e.SetPartitions(e.Topic("items"), 16)
+	for _, forget := range []func(){
+		func() { e.Run(0, "teardown", "--yes") },
+		func() {
+			e.DeleteTopics(e.OffsetsTopic())
+			e.Run(0, "recover", "--yes")
+		},
+	} {
+		forget()
+		e.Exec(`UPDATE items SET n = n + 1`)
+		e.Drain()
+		e.Scan(e.Topic("items"), func(r *kgo.Record) {
+			if r.Partition != 0 {
+				t.Fatalf("key %s has moved to partition %d", r.Key, r.Partition)
+			}
+		})
+		e.Run(0, "verify")
+	}
+}
+
 func TestThreeShardsInOneTopic(t *testing.T) {
 	t.Parallel()
 	e, us, asia := harness.New(t), harness.New(t), harness.New(t)
