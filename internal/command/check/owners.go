@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/pgsource/pgsource/internal/engine/tables"
+	"github.com/pgsource/pgsource/internal/fault"
 	"github.com/pgsource/pgsource/internal/kafka"
 	"github.com/pgsource/pgsource/internal/run/ownership"
 )
@@ -27,8 +28,12 @@ func (c *checker) checkOwners(ctx context.Context, planned []plannedTable, topic
 	for _, t := range planned {
 		c.failTopic(t, refused[t.plan.Claim(t.name)])
 	}
-	if owners.Denied != nil {
-		c.warn("allow the Kafka user Create, Read, Write and DescribeConfigs on topic "+ownership.Topic,
-			"%s. So while a data topic is empty, a connector with another offsets topic could take it too", owners.Denied.Detail)
+	if owners.Denied == nil {
+		return
 	}
+	remedy := owners.Denied.Remedy
+	if owners.Denied.Reason == fault.AccessDenied {
+		remedy = "allow the Kafka user Create, Read, Write and DescribeConfigs on topic " + ownership.Topic
+	}
+	c.warn(remedy, "%s. So while a data topic is empty, a connector with another offsets topic could take it too", owners.Denied.Detail)
 }

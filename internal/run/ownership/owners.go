@@ -157,12 +157,15 @@ func (o *Owners) provideTopic(ctx context.Context, create bool) error {
 	like := o.kafka
 	like.OffsetsTopic = Topic
 	specs := []kafka.TopicSpec{offsets.TopicSpec(like, o.config)}
-	if create {
-		_, err = kafka.EnsureTopics(ctx, o.client, specs)
-		return err
-	}
 	found, err := kafka.DescribeTopics(ctx, o.client, []string{Topic})
-	if err == nil && len(found) == 0 {
+	switch {
+	case err != nil:
+	case found[Topic].Expires:
+		return fault.New(fault.TopicInvalid, "topic %q deletes old records", Topic).
+			Fix("run `%s`, and restart pgsource", kafka.AlterCommand(o.kafka, Topic, "cleanup.policy=compact"))
+	case create:
+		_, err = kafka.EnsureTopics(ctx, o.client, specs)
+	case len(found) == 0:
 		_, err = kafka.CanCreate(ctx, o.client, specs)
 	}
 	return err

@@ -96,7 +96,7 @@ groups:
         labels:
           severity: warning
         annotations:
-          summary: "Rows of {{ $labels.table }} went out without their large values while it was locked, and have not been read again."
+          summary: "Rows of {{ $labels.table }} went out without their large values, and have not been read again."
 
       # The wait gives a repair time to turn the result into "repaired".
       - alert: PgsourceAuditFoundDifferences

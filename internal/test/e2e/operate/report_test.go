@@ -80,7 +80,7 @@ func TestCheckOfTheACLsForRunningUnattended(t *testing.T) {
 
 	harness.ACL{Resource: "Data topics", Operation: "Read"}.Grant(e)
 	e.Config.Connector = `on_error = "isolate"`
-	if report := e.Run(0, "check").Stdout(); strings.Contains(report, "deny Read") {
+	if report := e.Run(0, "check").Stdout(); strings.Contains(report, "cannot be verified") {
 		t.Errorf("the warning has stayed:\n%s", report)
 	}
 	delivers(t, e)
