@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/pgsource/pgsource/internal/compare"
+	"github.com/pgsource/pgsource/internal/engine/health"
 	"github.com/pgsource/pgsource/internal/engine/schedule"
 	"github.com/pgsource/pgsource/internal/engine/sequencer"
 	"github.com/pgsource/pgsource/internal/fault"
@@ -40,9 +41,12 @@ func (cs *comparisons) start(ctx context.Context, c *schedule.Comparison) {
 	ctx, cancel := context.WithCancel(ctx)
 	cs.running[c] = cancel
 	cs.jobs.helpers.Go(func() {
-		var result *compare.Result
+		var (
+			result   *compare.Result
+			findings []schedule.Finding
+		)
 		err := fault.Guard(func() (err error) {
-			result, err = cs.find(ctx, c)
+			result, findings, err = cs.find(ctx, c)
 			return err
 		})
 		if err != nil {
@@ -56,7 +60,7 @@ func (cs *comparisons) start(ctx context.Context, c *schedule.Comparison) {
 			}
 			cancel()
 			cs.running[c] = result.Close
-			seq.Compared(c, result.Findings(), nil)
+			seq.Compared(c, findings, nil)
 		}
 		if send(ctx, cs.news, handOver) != nil {
 			result.Close()
@@ -65,26 +69,49 @@ func (cs *comparisons) start(ctx context.Context, c *schedule.Comparison) {
 }
 
 // find outwaits a short outage. After that its failure is a halt, and the job rests.
-func (cs *comparisons) find(ctx context.Context, c *schedule.Comparison) (*compare.Result, error) {
+func (cs *comparisons) find(ctx context.Context, c *schedule.Comparison) (*compare.Result, []schedule.Finding, error) {
 	j := cs.jobs
 	o := compare.Options{Kafka: j.kafka, Config: j.config, Log: j.log, Passed: j.passed, Pace: j.paceOf(c.Origin)}
 	o.Waiting = func(whom string) {
 		_ = send(ctx, cs.news, func(seq *sequencer.Sequencer) { seq.ComparisonWaits(c, whom) })
 	}
 	for pause := firstRetry; ; pause *= 2 {
-		result, err := compare.Find(ctx, o, c.Subjects, c.Depth)
+		result, findings, err := cs.findOwn(ctx, o, c)
 		switch {
 		case errors.Is(err, snapshot.ErrStale):
 			j.source.PollSoon()
-			return nil, err
+			return nil, nil, err
 		case err == nil, fault.As(err) != nil, ctx.Err() != nil:
-			return result, err
+			return result, findings, err
 		case pause > maxRetry:
-			return nil, fault.New(fault.SnapshotFailed, "%v", err).Fix("run `pgsource verify` on the table")
+			return nil, nil, fault.New(fault.SnapshotFailed, "%v", err).Fix("run `pgsource verify` on the table")
 		}
 		j.log.Warn("comparison failed and will be tried again; the stream goes on", "error", err.Error())
 		wait.Sleep(ctx, pause)
 	}
+}
+
+// findOwn finds nothing under a former tag that another connector has taken over since.
+func (cs *comparisons) findOwn(ctx context.Context, o compare.Options, c *schedule.Comparison) (*compare.Result, []schedule.Finding, error) {
+	result, err := compare.Find(ctx, o, c.Subjects, c.Depth)
+	if err != nil {
+		return nil, nil, err
+	}
+	findings := result.Findings()
+	if c.Subjects[0].Plan != nil { // former tags are compared only with each other
+		return result, findings, nil
+	}
+	taken, err := cs.jobs.source.TakenTags(ctx, c.Subjects[0].Layout.Topic)
+	if err != nil {
+		result.Close()
+		return nil, nil, err
+	}
+	for i, subject := range c.Subjects {
+		if taken[""] || taken[subject.Layout.Tag.Value] {
+			findings[i].Differences = health.Differences{}
+		}
+	}
+	return result, findings, nil
 }
 
 // close is for when no goroutine is left.

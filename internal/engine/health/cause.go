@@ -42,6 +42,7 @@ const (
 	PartitionLeft     Cause = "partition_left"
 	PartitionChanged  Cause = "partition_changed"
 	PartitionEmptied  Cause = "partition_emptied"
+	PartitionFilled   Cause = "partition_filled"
 	SchemaMoved       Cause = "schema_moved"
 	MaybeUnlogged     Cause = "maybe_unlogged"
 
@@ -98,7 +99,7 @@ var rules = map[Cause]rule{
 	Gap:              {job.Upkeep, afresh, job.Both, true, "its changes were not delivered for a while"},
 	Truncated:        {job.Upkeep, someRows, job.Deletes, true, "it was truncated"},
 	MaybeTruncated:   {job.Upkeep, precaution, job.Both, true, "it may have been truncated, which the publication does not stream"},
-	Joined:           {job.Upkeep, someRows, job.Both, true, "it joined the publication on a PostgreSQL release with a bug that can omit its first changes"},
+	Joined:           {job.Upkeep, someRows, job.Both, false, "it joined the publication on a PostgreSQL release with a bug that can omit its first changes"},
 	Locked:           {job.Upkeep, someRows, job.Rows, false, "rows went out without their large values"},
 	RowLeftOut:       {job.Upkeep, someRows, job.Both, false, "rows were left out"},
 
@@ -112,6 +113,7 @@ var rules = map[Cause]rule{
 	PartitionLeft:     {job.Migration, someRows, job.Deletes, true, "a partition was detached or dropped"},
 	PartitionChanged:  {job.Migration, someRows, job.Both, true, "a partition was truncated, rewritten or attached again"},
 	PartitionEmptied:  {job.Migration, precaution, job.Deletes, true, "a partition may have been truncated"},
+	PartitionFilled:   {job.Migration, precaution, job.Deletes, false, "a partition was written in the transaction that created it, where a truncate leaves no trace"},
 	SchemaMoved:       {job.Migration, someRows, job.Both, true, "the table was in another schema for a while, and so out of the publication"},
 	MaybeUnlogged:     {job.Migration, precaution, job.Both, false, "the table was rewritten, and may have been unlogged for a while"},
 

@@ -24,7 +24,7 @@ func (s *step) found(f Finding, keyless bool) {
 	if p.Kind == Events && r.extent < afresh && f.Cause != Locked && f.Cause != Joined {
 		return // DDL is no event
 	}
-	if p.SkipsTruncates && r.extent == precaution && r.explains {
+	if p.SkipsTruncates && r.extent == precaution && (r.explains || f.Cause == PartitionFilled) {
 		return // it could only have been a truncate
 	}
 	// A topic that is never backfilled need not have every row, so none is sent or missed.
@@ -166,9 +166,22 @@ func (s *step) headStart() time.Duration {
 // queue also ends an audit that is still comparing, since its result would be out of date.
 func (s *step) queue(w job.Work, after time.Duration) {
 	if !s.Owes(AuditDiffered) {
-		s.dropJobs(func(j *job.Job) bool { return j.Origin == job.Audit })
+		for _, j := range s.policy.Jobs {
+			if j.Origin == job.Audit {
+				s.giveUpAudit(j)
+			}
+		}
 	}
 	s.effects = append(s.effects, Effect{Action: Queue, Work: w, After: after})
+}
+
+// giveUpAudit ends one without a result. It stays due, but counts towards the pause between
+// audits, and the other tables go first.
+func (s *step) giveUpAudit(j *job.Job) {
+	if j.Begun {
+		s.Audit.GivenUp, s.Audit.Took = s.policy.Now, min(s.policy.Now.Sub(j.Queued), time.Hour)
+	}
+	s.do(Finish, j)
 }
 
 func (s *step) do(action Action, j *job.Job) {

@@ -239,7 +239,9 @@ func (e Compared) apply(s *step) {
 		s.do(Finish, j)
 		s.queue(job.Work{Select: job.Scan, Send: job.Rows, Origin: j.Origin}, 0)
 	default:
-		if found.Ghosts > maxGhosts && !j.Bulk {
+		// A partition's ghosts cannot be told from those that have come to wait for an operator.
+		bulk := j.Bulk && (j.Origin != job.Migration || !s.Owes(ManyGhosts))
+		if found.Ghosts > maxGhosts && !bulk {
 			s.payWith(j, job.Deletes) // the new debt stands for them
 			s.incurFor(j, Debt{Cause: ManyGhosts, Level: Wrong, Owes: job.Deletes, Count: found.Ghosts, Held: true})
 			owed &^= job.Deletes
@@ -274,7 +276,11 @@ func (s *step) confirm(j *job.Job, hold bool) {
 // scan, and a Diff of keys alone. One that may not send must go on comparing.
 func (e Starved) apply(s *step) {
 	j := e.Job
-	if j.Send&job.Rows == 0 || j.Origin == job.Audit || !s.policy.MayRepair(j.Origin) {
+	if j.Origin == job.Audit {
+		s.giveUpAudit(j)
+		return
+	}
+	if j.Send&job.Rows == 0 || !s.policy.MayRepair(j.Origin) {
 		return
 	}
 	s.do(Finish, j)
@@ -311,7 +317,7 @@ func (e JobFailed) apply(s *step) {
 	switch j := e.Job; {
 	case j.Origin == job.Audit && j.Select == job.Diff:
 		s.Audit = Audit{At: s.policy.Now, Result: Failed, Failure: describe(e.Failure)}
-		s.do(Finish, j)
+		s.giveUpAudit(j)
 	case j.Where != "" && e.Failure.Reason == fault.SnapshotFailed: // the topic is as right as it was
 		s.Declined = e.Failure.Detail
 		s.do(Finish, j)

@@ -87,7 +87,7 @@ func (s State) Wants(j *job.Job, p Policy) bool {
 		return false
 	case j.Origin == job.Audit && j.Select == job.Diff:
 		return p.Audits
-	case j.Origin == job.Request:
+	case j.Origin == job.Request, j.WholeScan() && !s.Copied && p.Backfills: // even if a Diff has paid its debts
 		return true
 	}
 	return slices.ContainsFunc(s.Debts, func(d Debt) bool { return pays(j, d, p.Keyed) != job.Nothing })

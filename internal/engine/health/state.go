@@ -135,15 +135,25 @@ type Audit struct {
 	Differences
 	// Failure says why it Failed.
 	Failure string `json:"failure,omitempty"`
-	// Took is how long its comparison ran.
+	// GivenUp is when a later one ended without a result.
+	GivenUp time.Time `json:"given_up,omitzero"`
+	// Took is how long the comparison of the last of these ran.
 	Took time.Duration `json:"took,omitempty"`
 }
 
 // auditShare is the part of the time, one in so many, that audits take unless the file sets an interval.
 const auditShare = 20
 
+// Ended is when the table's last turn ended.
+func (a Audit) Ended() time.Time {
+	if a.GivenUp.After(a.At) {
+		return a.GivenUp
+	}
+	return a.At
+}
+
 // RestsUntil is when the pause ends that audits take after this one.
-func (a Audit) RestsUntil() time.Time { return a.At.Add((auditShare - 1) * a.Took) }
+func (a Audit) RestsUntil() time.Time { return a.Ended().Add((auditShare - 1) * a.Took) }
 
 // Due is when the table's next audit is. One that has failed is tried again sooner.
 func (a Audit) Due(interval time.Duration) time.Time {

@@ -132,7 +132,7 @@ func (r *Roster) ScheduleAudits(busy bool) {
 	if busy || due == nil {
 		return
 	}
-	first := slices.MinFunc(due, func(a, b *Table) int { return a.stored.Audit.At.Compare(b.stored.Audit.At) })
+	first := slices.MinFunc(due, func(a, b *Table) int { return a.stored.Audit.Ended().Compare(b.stored.Audit.Ended()) })
 	for _, t := range due {
 		if t.stored.Topic == first.stored.Topic {
 			r.apply(t, health.AuditDue{})

@@ -73,7 +73,7 @@ func (r *Roster) followRenamed(t *Table, poll *ask.Poll) (bool, error) {
 	}
 	warning := tables.RenamedEvents(t.stored.Name, poll.Names[oid])
 	if len(r.token.Of(t.stored.Name)) > 0 { // a backfill would read it by name
-		return true, warning
+		return true, warning.Fix("give the table its old name until its backfill has finished. If you change the label now, the rest of its old rows are not sent")
 	}
 	next := t.stored
 	next.Warnings = []*fault.Halt{warning}

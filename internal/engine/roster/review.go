@@ -101,6 +101,9 @@ func (r *Roster) urgent(def *catalog.Table) bool {
 		readable := def.Unreadable == nil || t != nil && t.route.Outbox // which needs no grant
 		return def.Problem == nil && readable && r.byOID[def.OID] == nil
 	}
+	if t.SendsEvents() && t.stored.History.Route.Events && t.stored.Catalog.OID != 0 && t.stored.Catalog.OID != def.OID {
+		return false // the WAL may have events of the table that it replaces
+	}
 	return r.carrierOf(t).urgent(t, def)
 }
 

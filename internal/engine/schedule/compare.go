@@ -125,7 +125,11 @@ func (s *Scheduler) compare(first *job.Job) {
 	if interruptions(first) >= maxInterruptions {
 		s.roster.Apply(s.roster.Named(first.Table), health.Starved{Job: first})
 		if !s.token.Has(first) {
-			s.log.Warn("the comparison keeps being interrupted, so all rows are sent instead", "table", first.Table)
+			if first.Origin == job.Audit {
+				s.log.Warn("the audit keeps being interrupted, so the other tables go first", "table", first.Table)
+			} else {
+				s.log.Warn("the comparison keeps being interrupted, so all rows are sent instead", "table", first.Table)
+			}
 			return
 		}
 	}

@@ -77,10 +77,7 @@ func (s *Scheduler) runOf(j *job.Job) *run {
 	if !j.Begun {
 		return nil
 	}
-	if at := slices.IndexFunc(s.runs, func(k *run) bool { return k.job == j }); at >= 0 {
-		return s.runs[at]
-	}
-	return nil
+	return s.byJob[j]
 }
 
 // run returns a job's run, and begins the job if it has none.
@@ -94,7 +91,7 @@ func (s *Scheduler) run(j *job.Job) *run {
 		s.token.Begin(j, t.Stored().LastDebt, job.Cursor{})
 	}
 	k := &run{job: j, table: t, spans: spansOf(j.Cursor.Ranges, false), sends: j.Send}
-	s.runs = append(s.runs, k)
+	s.runs, s.byJob[j] = append(s.runs, k), k
 	return k
 }
 
@@ -103,6 +100,9 @@ func (s *Scheduler) forget(k *run) {
 	s.dropReaders(k)
 	s.leaveComparison(k)
 	s.runs = slices.DeleteFunc(s.runs, func(other *run) bool { return other == k })
+	if s.byJob[k.job] == k {
+		delete(s.byJob, k.job)
+	}
 	s.stirred = true
 }
 

@@ -57,6 +57,7 @@ type Scheduler struct {
 
 	// runs are the jobs that this epoch has begun, oldest first.
 	runs        []*run
+	byJob       map[*job.Job]*run
 	readers     []*reader
 	comparisons []*Comparison
 	generation  uint64
@@ -83,7 +84,7 @@ func New(o Options) *Scheduler {
 	s := &Scheduler{
 		config: o.Config, store: o.Store, log: o.Log, stream: o.Stream, out: o.Output, encoders: o.Encoders,
 		roster: o.Roster, token: o.Roster.Token(), windowLimit: o.Window, drain: o.Drain,
-		pace: pace{slice: o.Slice, lastChange: o.Stream.LastChange()}, stirred: true,
+		pace: pace{slice: o.Slice, lastChange: o.Stream.LastChange()}, stirred: true, byJob: map[*job.Job]*run{},
 	}
 	for range max(o.Config.Backfill.Readers, 1) {
 		s.readers = append(s.readers, &reader{lane: backfills})
@@ -248,7 +249,10 @@ func (s *Scheduler) available(j *job.Job) bool {
 	case t.Plan() == nil && j.FormerTag == "" && !t.Stored().Idle():
 		return false
 	}
-	return !slices.ContainsFunc(s.runs, func(k *run) bool { return k.table == t && k.job != j && k.active() })
+	return !slices.ContainsFunc(s.token.Of(j.Table), func(other *job.Job) bool {
+		k := s.runOf(other)
+		return other != j && k != nil && k.active()
+	})
 }
 
 // giveTurn moves a job behind the others if one waits for its reader. It keeps its cursor, and what it has found.

@@ -14,7 +14,7 @@ import (
 // Task is what a reader should be doing.
 type Task struct {
 	snapshot.Task
-	// Origin is the job's. It is "" for the task that delivers the completion.
+	// Origin decides its pace. It is "" for the task that delivers the completion.
 	Origin job.Origin
 	// Comparison is the one whose findings the task reads, or nil.
 	Comparison *Comparison
@@ -39,6 +39,7 @@ func (s *Scheduler) startTask(r *reader, k *run) error {
 	}
 	if j.Select == job.Scan && !t.Keyed() { // it is one unit, which starts over
 		s.token.Begin(j, t.Stored().LastDebt, job.Cursor{})
+		task.Origin = job.Backfill // the slower it is read, the more changes have to be held
 	}
 	span, readers := k.freeSpan(), len(s.readers)-1
 	if r.lane == backfills && task.Draft != nil && t.Keyed() && !span.sampled && len(k.spans) < readers {

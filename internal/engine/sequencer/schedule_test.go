@@ -226,6 +226,20 @@ func TestAuditThatWaitsHoldsUpNoOther(t *testing.T) {
 	equal(t, "what counts towards the pause", r.stored(tableA).Audit.Took, 0)
 }
 
+func TestAuditThatIsGivenUpCountsTowardsThePauseAndGoesLast(t *testing.T) {
+	r := withTwoTables(t).copied()
+	r.tick()
+	r.wait(24 * time.Hour)
+	r.wait(time.Hour)
+	r.Feed(r.transaction(truncateA))
+	r.tick()
+	r.compared(r.comparison(), health.Differences{})
+	r.wait(18 * time.Hour)
+	equal(t, "during the pause", r.remaining(), "")
+	r.wait(time.Hour)
+	equal(t, "afterwards", r.remaining(), "audit b")
+}
+
 // audited has an audit of a find a stale row.
 func (r *rig) audited() {
 	r.tick()

@@ -244,7 +244,7 @@ func (d *drift) newLeaf(leaf catalog.Leaf) {
 	case leaf.Rewritten:
 		d.found(health.Suspect, health.PartitionChanged)
 	case !catalog.Precedes(leaf.Linked, written): // nor does a TRUNCATE in the transaction that created it
-		d.found(health.Suspect, health.PartitionEmptied)
+		d.found(health.Suspect, health.PartitionFilled)
 	}
 }
 

@@ -44,6 +44,8 @@ type attributeID struct {
 
 type sentTable struct {
 	oid uint32
+	// block says that it had a block of its own.
+	block bool
 	// columns has each one's columnHash.
 	columns []uint32
 }
@@ -75,7 +77,7 @@ func NewPast(c *config.Connector, stored map[config.TableName]offsets.Table) *Pa
 			continue
 		}
 		p.blank = false
-		p.sent[name] = sentTable{t.Catalog.OID, t.Catalog.Columns}
+		p.sent[name] = sentTable{t.Catalog.OID, t.History.Block, t.Catalog.Columns}
 		p.sentOIDs[t.Catalog.OID] = true
 		if !t.Idle() && c.Selects(name) && c.InsertOnly(name) {
 			p.inserts[t.Catalog.OID] = name
@@ -179,7 +181,7 @@ func relations(def *catalog.Table) []uint32 {
 // rowsProblem finds rows that were kept out under one name, and would be sent under another.
 func (p *Past) rowsProblem(def *catalog.Table, found *catalog.Catalog) *fault.Halt {
 	_, block := p.file.Overrides[def.Name]
-	if len(p.withheld) == 0 || block {
+	if len(p.withheld) == 0 || block && !p.sent[def.Name].block { // an older block knew nothing of these rows
 		return nil
 	}
 	name := def.Name.String()
@@ -190,11 +192,12 @@ func (p *Past) rowsProblem(def *catalog.Table, found *catalog.Catalog) *fault.Ha
 		case oid == def.OID && (named(p.file, def.Name) || p.sent[def.Name].oid == oid):
 		case was.Why == string(history.Filtered):
 			if p.file.Table(def.Name).Where == "" {
-				// Any block decides on its columns too, so the advice must not be about the rows alone.
+				// A new block decides on the columns too, so the advice must not be about the rows alone.
 				return fault.New(fault.TableUnsupported, "%s holds rows of %s, which has a `where`", name, was.Table).
 					Fix("give it a table block with the `where` and any columns, masks and exclusions that %s has, and restart pgsource. "+
-						"To send all its rows and columns: table %q {}", was.Table, name)
+						`To send all its rows, write where = "true"`, was.Table)
 			}
+		case block:
 		case was.Table != found.Names[oid].String(): // under its old name, exclude_tables still speaks for it
 			return fault.New(fault.TableUnsupported, "%s holds rows of %s, which is in exclude_tables", name, was.Table).
 				Fix("add it to exclude_tables, and restart pgsource. To send its rows: table %q {}", name)
@@ -230,7 +233,8 @@ func (p *Past) learn(def *catalog.Table) {
 			p.hid[attributeID{def.OID, c.Number}] = true
 		}
 	}
-	p.sent[def.Name] = sentTable{def.OID, columns}
+	_, block := p.file.Overrides[def.Name]
+	p.sent[def.Name] = sentTable{def.OID, block, columns}
 	p.sentOIDs[def.OID] = true
 	if p.file.InsertOnly(def.Name) {
 		p.inserts[def.OID] = def.Name

@@ -169,6 +169,9 @@ func (s *suspects) copied(def *catalog.Table) *fault.Halt {
 	if s.past.blank || s.past.sentOIDs[def.OID] || hasBlock(c, def.Name) || slices.ContainsFunc(c.Tables, byName) {
 		return nil
 	}
+	if s.past.withheld[def.OID].Table == def.Name.String() { // it is not new, and waits for a backfill anyway
+		return nil
+	}
 	if s.hidden == nil {
 		s.hidden = s.past.hiddenNames(s.found.Tables)
 	}

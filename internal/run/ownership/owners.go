@@ -55,6 +55,9 @@ func New(cfg config.Kafka, c *config.Connector, client *kgo.Client, state *offse
 		o.storedTopics = maps.Clone(state.Topics)
 		for name, t := range state.Tables {
 			o.stored[name] = offsets.Table{Topic: t.Topic, TopicID: t.TopicID, Settings: t.Settings, Catalog: offsets.Fingerprint{OID: t.Catalog.OID}}
+			if t.Catalog.OID == 0 && !t.History.Kept { // `recover` has guessed it, so its records must decide
+				t.TopicID = o.storedIDs[t.Topic]
+			}
 			if o.storedIDs[t.Topic] == "" || !t.Idle() {
 				o.storedIDs[t.Topic] = t.TopicID
 			}
@@ -119,6 +122,20 @@ func (o *Owners) Confirm(ctx context.Context) error {
 		}
 	}
 	return nil
+}
+
+// Taken returns the tags of a topic that other connectors claim. "" stands for all of it.
+func (o *Owners) Taken(ctx context.Context, topic kafka.Topic) (tags map[string]bool, err error) {
+	err = o.withBook(ctx, false, func() error {
+		tags = map[string]bool{}
+		for _, c := range o.book.on(topic.Name) {
+			if c.on(topic.ID) && c.writer != (writer{o.kafka.OffsetsTopic, o.config.Name}) {
+				tags[c.Value] = true
+			}
+		}
+		return nil
+	})
+	return tags, err
 }
 
 // withBook does a step with the claims up to date. If Kafka refuses us Topic, it does the

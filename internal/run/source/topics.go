@@ -33,6 +33,15 @@ func (s *Source) Spare(stored *offsets.State) {
 	s.topics.Store(&known)
 }
 
+// TakenTags is ownership.Owners.Taken, as the claims are now.
+func (s *Source) TakenTags(ctx context.Context, topic string) (map[string]bool, error) {
+	found, err := kafka.DescribeTopics(ctx, s.admin, []string{topic})
+	if err != nil {
+		return nil, err
+	}
+	return ownership.New(s.kafka, s.config, s.admin, nil).Taken(ctx, found[topic])
+}
+
 // describe returns ask.Poll.Topics.
 func (s *Source) describe(ctx context.Context, defs []*catalog.Table) (map[string]kafka.Topic, error) {
 	if err := s.polls.owners.Confirm(ctx); err != nil {

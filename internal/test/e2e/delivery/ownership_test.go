@@ -235,3 +235,44 @@ func TestRecoverRefusesWhileANamesakeRuns(t *testing.T) {
 		t.Errorf("after the recovery the topic has %q", keys)
 	}
 }
+
+func TestTenantThatMovesToAnotherShardKeepsItsRows(t *testing.T) {
+	t.Parallel()
+	from, to := harness.New(t), harness.New(t)
+	topic := from.Topic("all")
+	for _, shard := range []*harness.Env{from, to} {
+		shard.Config.Connector = fmt.Sprintf("table \"public.*\" {\ntopic = %q\nshared = true\ntable_value = \"{table}\"\n}\n", topic)
+	}
+	from.Exec(harness.OnTables(harness.ThreeRows, "stays", "moves"))
+	from.Drain()
+	from.Exec(`DROP TABLE moves`)
+	to.Exec(harness.OnTable("moves", harness.ThreeRows))
+	to.Config.Connector += "topics { adopt = true }"
+	to.Drain()
+
+	from.DrainHalts("topic_taken", "add it to exclude_tables")
+	from.Config.Connector += `exclude_tables = ["public.moves"]`
+	from.Drain()
+	from.Spawn("backfill", "--purge", "public.stays").Wait()
+	from.Drain()
+	if keys := from.LiveKeys(topic); len(keys) != 6 {
+		t.Errorf("the topic has %q", keys)
+	}
+}
+
+func TestRecoverDoesNotAdoptAnotherProducersTopic(t *testing.T) {
+	t.Parallel()
+	e := harness.New(t)
+	e.Exec(harness.OneItem)
+	e.Drain()
+	e.CreateTopic(e.Topic("theirs"), "compact")
+	e.Plant("theirs", &kgo.Record{Key: []byte(`{"id":7}`), Value: []byte(`{}`)})
+	e.Exec(harness.OnTable("theirs", harness.ThreeRows))
+	e.DrainLeavesOut("topic_taken")
+	e.DeleteTopics(e.OffsetsTopic())
+	e.Run(0, "recover", "--yes")
+	e.Run(1, "run", "--drain").Halts("topic_taken")
+	if records := e.Read(e.Topic("theirs")); len(records) != 1 {
+		t.Errorf("the other producer's topic has %d records", len(records))
+	}
+}
