@@ -54,7 +54,7 @@ func TestStandbyCancelsAReadWhichIsTriedAgain(t *testing.T) {
 	e.Await("more conflicts than a table has attempts", func() bool {
 		e.Exec("UPDATE other.churn SET n = n + 1")
 		e.Exec("VACUUM other.churn")
-		return strings.Count(p.Log(), "backfill started") > 4
+		return strings.Count(p.Log(), "backfill was interrupted") > 4
 	})
 	p.AwaitLog("backfill complete")
 	harness.Says(t, p.Log(), "conflict with recovery")
