@@ -1,6 +1,7 @@
 package tables
 
 import (
+	"fmt"
 	"maps"
 	"slices"
 
@@ -192,10 +193,7 @@ func (p *Past) rowsProblem(def *catalog.Table, found *catalog.Catalog) *fault.Ha
 		case oid == def.OID && (named(p.file, def.Name) || p.sent[def.Name].oid == oid):
 		case was.Why == string(history.Filtered):
 			if p.file.Table(def.Name).Where == "" {
-				// A new block decides on the columns too, so the advice must not be about the rows alone.
-				return fault.New(fault.TableUnsupported, "%s holds rows of %s, which has a `where`", name, was.Table).
-					Fix("give it a table block with the `where` and any columns, masks and exclusions that %s has, and restart pgsource. "+
-						`To send all its rows, write where = "true"`, was.Table)
+				return unfiltered(name, was.Table, block)
 			}
 		case block:
 		case was.Table != found.Names[oid].String(): // under its old name, exclude_tables still speaks for it
@@ -204,6 +202,17 @@ func (p *Past) rowsProblem(def *catalog.Table, found *catalog.Catalog) *fault.Ha
 		}
 	}
 	return nil
+}
+
+// unfiltered is the halt for a table that has come by another's filtered rows. A new block
+// decides on the columns too, so the advice must not be about the rows alone.
+func unfiltered(table, origin string, hasBlock bool) *fault.Halt {
+	otherwise := fmt.Sprintf("To send all its rows and columns: table %q {}", table)
+	if hasBlock {
+		otherwise = `To send all its rows, write where = "true"`
+	}
+	return fault.New(fault.TableUnsupported, "%s holds rows of %s, which has a `where`", table, origin).
+		Fix("give it a table block with the `where` and any columns, masks and exclusions that %s has, and restart pgsource. %s", origin, otherwise)
 }
 
 // MinMaskKey is the least length of a new mask_key, in bytes.
