@@ -62,7 +62,7 @@ var mutants = []mutant{
 	{"removing a former tag", "internal/engine/health/on.go", "if e.FormerTag != \"\" {", "if !OFF && e.FormerTag != \"\" {", diverges, true},
 	{"trying a failed job again", "internal/engine/job/token.go", "if due && can(j)", "if due && !(OFF && j.Failure != nil) && can(j)", "do not finish", true},
 	{"knowing an outbox's streamed rows", "internal/engine/roster/streamed.go", "return len(s.all) > 0 &&", "return !OFF && len(s.all) > 0 &&", repeats, true},
-	{"leaving added partitions unused", "internal/engine/ask/topics.go", "; same &&", "; !OFF && same &&", "partition that was added", false},
+	{"leaving added partitions unused", "internal/engine/ask/topics.go", "if inUse > 0 &&", "if !OFF && inUse > 0 &&", "partition that was added", false},
 	{"screening excluded columns", "internal/engine/tables/screen.go", "for _, e := range x.columns(d.Stored.Catalog.OID) {", "for _, e := range x.columns(d.Stored.Catalog.OID) { if OFF { break }", leaks, true},
 }
 
