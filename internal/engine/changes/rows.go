@@ -29,6 +29,12 @@ func (rowWriter) locate(r *relation, t *roster.Table) (found keys, ok bool) {
 	return found, !slices.Contains(found.key, -1) && !slices.Contains(found.messageKey, -1) && (t.Keyed() || r.Full || anyColumn)
 }
 
+// keyedOtherwise reports whether the relation is described with an identity that lacks a part of its table's key.
+func (r *relation) keyedOtherwise() bool {
+	return slices.ContainsFunc(r.Columns, func(c wal.Column) bool { return c.Identity }) &&
+		slices.Contains(r.indexes(r.table.Stored().Key, false), -1)
+}
+
 func (w rowWriter) compile(b *binding, layout record.Table) (err error) {
 	b.encoder, err = w.encoders.Table(layout)
 	return err
@@ -77,6 +83,11 @@ func (w rowWriter) change(r *relation, input []wal.Message) error {
 
 // failed leaves out a change, or sets its table aside, if the failure allows.
 func (w rowWriter) failed(r *relation, m *wal.Message, failure error) error {
+	// Only now is it sure that a partitioned table's key has changed. It comes back with a backfill.
+	if fault.Is(failure, fault.ReplicaIdentityMissing) && r.keyedOtherwise() && !r.table.SendsEvents() {
+		w.roster.Leave(r.table, health.KeyUnclear)
+		return nil
+	}
 	if _, ofRow := errors.AsType[*record.ValueError](failure); !ofRow {
 		return w.roster.SetAside(r.table, failure)
 	}

@@ -176,7 +176,7 @@ func (d Departure) String() string {
 	case NoLongerOutbox:
 		return "it is no longer an outbox"
 	case KeyUnclear:
-		return "its key was changed, and has been changed again since"
+		return "its key has changed, and some of its changes lack the key that it is sent by"
 	case ExclusionUnclear:
 		return "DDL has made it unclear which of its columns are the excluded ones"
 	case SharingChanged:

@@ -15,8 +15,11 @@ import (
 // file has what follows from that for each table with an event topic: it is never set aside,
 // and it is followed through renames.
 
-// SendsEvents reports whether the table's changes are being delivered to an event topic.
-func (t *Table) SendsEvents() bool { return !t.stored.Idle() && !t.Mirrors() }
+// SendsEvents reports whether the table's changes are being delivered to an event topic, by the
+// file or by what is stored.
+func (t *Table) SendsEvents() bool {
+	return !t.stored.Idle() && (!t.Mirrors() || t.stored.History.Route.Events)
+}
 
 // Keep appends the whole copy of an event that is left out, and halts if it cannot. whole is
 // nil if the event was too large to be read.

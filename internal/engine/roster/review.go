@@ -101,7 +101,7 @@ func (r *Roster) urgent(def *catalog.Table) bool {
 		readable := def.Unreadable == nil || t != nil && t.route.Outbox // which needs no grant
 		return def.Problem == nil && readable && r.byOID[def.OID] == nil
 	}
-	if t.SendsEvents() && t.stored.History.Route.Events && t.stored.Catalog.OID != 0 && t.stored.Catalog.OID != def.OID {
+	if !t.stored.Idle() && t.stored.History.Route.Events && t.stored.Catalog.OID != 0 && t.stored.Catalog.OID != def.OID {
 		return false // the WAL may have events of the table that it replaces
 	}
 	return r.carrierOf(t).urgent(t, def)
@@ -201,7 +201,7 @@ func (r *Roster) leaveOut(t *Table, plan *tables.Plan, problem *fault.Halt, poll
 	dropped := plan.Def.OID == 0 && t.stored.Topic != ""
 	switch {
 	case problem == nil || dropped:
-	case t.SendsEvents():
+	case t.SendsEvents(), r.relabelled(plan.Def):
 		return problem
 	case !r.config.Isolate && slices.Contains(r.config.Named(), t.stored.Name):
 		return problem.In(fault.OfTable)

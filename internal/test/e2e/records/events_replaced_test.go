@@ -54,3 +54,17 @@ func TestRenamedOutboxIsNotBackfilledAfterRecover(t *testing.T) {
 	e.Drain()
 	expectPayloads(e, "once")
 }
+
+func TestRelabelledOutboxWithAMistakeHaltsBeforeItsEvents(t *testing.T) {
+	t.Parallel()
+	e := harness.New(t)
+	e.Exec(plainBox)
+	configureBox(e, "public.box", "")
+	e.Drain()
+	e.Exec(`INSERT INTO box (payload) VALUES ('before'); ALTER TABLE box RENAME TO renamed; INSERT INTO renamed (payload) VALUES ('after')`)
+	configureBox(e, "public.renamed", `key = "misspelled"`)
+	e.DrainHalts("misspelled")
+	configureBox(e, "public.renamed", "")
+	e.Drain()
+	expectPayloads(e, "before after")
+}
