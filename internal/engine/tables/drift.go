@@ -205,7 +205,7 @@ func (d *drift) files(widened bool) {
 				d.newLeaf(leaf)
 			}
 		case altered:
-			d.found(d.afterWidening(widened), health.Rewritten)
+			d.rewritten(d.afterWidening(widened))
 		case d.def.SilentTruncate && !d.def.Partitioned:
 			d.found(health.Suspect, health.MaybeTruncated)
 		case was.Truncated:
@@ -218,12 +218,25 @@ func (d *drift) files(widened bool) {
 	}
 }
 
+// rewritten judges a new file that an ALTER TABLE may explain. It may also hide whatever else
+// gives a table a new file, and removes rows that are not streamed.
+func (d *drift) rewritten(level health.Level) {
+	d.found(level, health.Rewritten)
+	switch {
+	case d.def.Partitioned:
+		d.found(health.Suspect, health.PartitionEmptied)
+	case d.def.SilentTruncate:
+		d.found(health.Suspect, health.MaybeTruncated)
+	}
+	d.maybeUnlogged()
+}
+
 // emptiedLeaf judges a table or partition whose TRUNCATE the stream has brought.
 func (d *drift) emptiedLeaf(leaf catalog.Leaf, altered bool) {
 	written, truncate := d.published.Leaves[leaf.OID], d.published.Truncate
 	switch {
 	case altered:
-		d.found(health.Suspect, health.Rewritten)
+		d.rewritten(health.Suspect)
 	case !d.def.Partitioned:
 		if leaf.Version != truncate {
 			d.maybeUnlogged()
@@ -240,6 +253,9 @@ func (d *drift) newLeaf(leaf catalog.Leaf) {
 	switch written := d.published.Leaves[leaf.OID]; {
 	case leaf.Attached:
 		d.found(health.Wrong, health.PartitionAttached)
+		if written != 0 && leaf.Rewritten { // it may have been truncated since it was written
+			d.found(health.Suspect, health.PartitionEmptied)
+		}
 	case written == 0:
 	case leaf.Rewritten:
 		d.found(health.Suspect, health.PartitionChanged)

@@ -19,3 +19,14 @@ func TestPartitionedTableFollowsANarrowerKey(t *testing.T) {
 		t.Errorf("the topic has %q", keys)
 	}
 }
+
+func TestTruncatedPartitionIsFoundBehindAnAlterTable(t *testing.T) {
+	t.Parallel()
+	e := harness.New(t)
+	e.Exec(harness.OnTable("items", harness.PartitionedRows))
+	e.Rebackfills = 1
+	e.Drain()
+	e.Exec(`TRUNCATE items_low; ALTER TABLE items DROP body`)
+	e.Drain()
+	e.Converged("items")
+}
