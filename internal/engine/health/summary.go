@@ -18,6 +18,11 @@ type Summary struct {
 	Failing *job.Job
 }
 
+// outranks reports whether a debt says more in a report than a later one, which may be nil.
+func (d Debt) outranks(later *Debt) bool {
+	return later == nil || d.Cause == ManyGhosts || rules[later.Cause].extent == precaution && rules[d.Cause].extent != precaution
+}
+
 // Summary sums up the state and the table's jobs.
 func (s State) Summary(p Policy) (sum Summary) {
 	var working []*job.Job
@@ -45,7 +50,7 @@ func (s State) Summary(p Policy) (sum Summary) {
 				sum.Pending = &d
 			}
 		}
-		if (unpaid != job.Nothing || d.Held && !asked) && (sum.Unpaid == nil || d.Cause == ManyGhosts) {
+		if (unpaid != job.Nothing || d.Held && !asked) && d.outranks(sum.Unpaid) {
 			sum.Unpaid = &d
 		}
 	}
