@@ -238,8 +238,10 @@ func (old earlierTable) queueEntry(s *State, entry earlierEntry, at job.Cursor) 
 // queueRepairs makes jobs of the work that was kept with the table. A comparison that could
 // only have cleared a report is left out, so what was reported stays so.
 func (old earlierTable) queueRepairs(s *State) {
-	if old.Check != "" && old.NeedsBackfill == "" { // an audit sends nothing while a debt is held
-		s.Token.Add(old.Name, job.Work{Select: job.Diff, Send: job.Both, Origin: job.Audit}, time.Time{}, time.Time{})
+	if old.Check != "" && old.NeedsBackfill == "" {
+		cause := causeOf(old.Check)
+		bulk := cause == health.PartitionLeft || cause == health.PartitionChanged
+		s.Token.Add(old.Name, job.Work{Select: job.Diff, Send: job.Both, Origin: job.Migration, Bulk: bulk}, time.Time{}, time.Time{})
 	}
 	for _, tag := range old.History.Route.Leftovers {
 		s.Token.Add(old.Name, job.Work{Select: job.Diff, Send: job.Deletes, Origin: job.Upkeep, FormerTag: tag, Bulk: true}, time.Time{}, time.Time{})
@@ -298,7 +300,7 @@ func (old earlierTable) debts() (debts []health.Debt) {
 		}
 		debts = append(debts, d)
 	case old.Check != "":
-		debts = append(debts, health.Debt{Cause: causeOf(old.Check), Level: health.Suspect, Owes: owes, Held: true})
+		debts = append(debts, health.Debt{Cause: causeOf(old.Check), Level: health.Suspect, Owes: owes})
 	}
 	if h.LeftOut.Open > 0 {
 		debts = append(debts, health.Debt{Cause: health.RowLeftOut, Level: health.Wrong, Owes: owes, Count: h.LeftOut.Open})

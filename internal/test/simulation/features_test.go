@@ -137,7 +137,7 @@ func checkState(t *testing.T, value string, state *offsets.State) {
 	must(t, json.Unmarshal(old.Data, &was))
 	now := state.Tables[was.Name]
 	held := slices.ContainsFunc(now.Debts, func(d health.Debt) bool { return d.Held })
-	if now.Idle() != was.Idle || now.Copied != was.Copied || held != (was.Reported != "" || was.Check != "") || was.Check != "" && now.Debts == nil ||
+	if now.Idle() != was.Idle || now.Copied != was.Copied || held != (was.Reported != "") || was.Check != "" && now.Debts == nil ||
 		!slices.Equal(now.History.Hidden, was.History.Hidden) {
 		t.Errorf("%s is read as %+v", value, now.State)
 	}
