@@ -47,8 +47,8 @@ func caseNames() (names []string) {
 var cases = append([]benchCase{
 	{"backfill", "Backfill", func(b *bench) []trial {
 		t := b.mainTable()
-		return slices.Concat(b.backfills(t, near, b.release), []trial{b.debeziumSnapshot(t, blocking)},
-			warmed(b.debeziumSnapshot(t, incremental)))
+		return slices.Concat(b.backfills(t, near, b.release),
+			warmed(b.debeziumSnapshot(t, blocking)), warmed(b.debeziumSnapshot(t, incremental)))
 	}},
 	{"composite", "Backfill, composite text key", func(b *bench) []trial {
 		return b.backfills(table{name: "composite", shape: composite, rows: b.rows}, near)
@@ -69,8 +69,8 @@ var cases = append([]benchCase{
 		return b.catchUps(inserts(table{name: "singles", shape: narrow, rows: b.rows / 5}, 1))
 	}},
 	{"latency", "Commit to consumer", func(b *bench) []trial {
-		return append(warmed(b.runners(b.release).each(plain, latency)...),
-			b.debeziumLatency(atLeastOnce), b.debeziumLatency(exactlyOnce))
+		return slices.Concat(warmed(b.runners(b.release).each(plain, latency)...),
+			warmed(b.debeziumLatency(atLeastOnce)), warmed(b.debeziumLatency(exactlyOnce)))
 	}},
 	{"beside", "Commit to consumer, beside 80,000 rows/s", func(b *bench) []trial {
 		all := b.runners()
@@ -115,9 +115,9 @@ var cases = append([]benchCase{
 func (b *bench) mainTable() table { return table{name: "orders", shape: narrow, rows: b.rows} }
 
 func (b *bench) backfills(t table, d distance, more ...program) []trial {
-	return slices.Insert(b.runners(more...).each(plain, func(ctx context.Context, r runner) (sample, error) {
+	return slices.Insert(warmed(b.runners(more...).each(plain, func(ctx context.Context, r runner) (sample, error) {
 		return r.backfill(ctx, job{table: t, distance: d})
-	}), 0, newTrial(server, copyOut, func(ctx context.Context) (sample, error) { return b.copyOut(ctx, t, d) }))
+	})...), 0, newTrial(server, copyOut, func(ctx context.Context) (sample, error) { return b.copyOut(ctx, t, d) }))
 }
 
 func (b *bench) catchUps(behind backlog) []trial {

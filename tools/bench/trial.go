@@ -22,7 +22,7 @@ var (
 // trial measures one subject. It prepares what it needs itself, so one that is skipped costs nothing.
 type trial struct {
 	who, how string
-	// once has it run in the first round only. With warm, its first run is not counted.
+	// once has it run in the first round only. With warm, its first warmUps runs are not counted.
 	once, warm bool
 	// run returns one sample, or several that each say how they came about.
 	run func(context.Context) (samples, error)
@@ -36,8 +36,11 @@ func newTrial(who, how string, run func(context.Context) (sample, error)) trial 
 	}}
 }
 
+// warmUps is how many runs a JVM needs, on two cores, until it stops getting faster.
+const warmUps = 3
+
 func (t trial) measure(ctx context.Context, warm bool) (samples, error) {
-	if warm {
+	for i := 0; warm && i < warmUps; i++ {
 		if _, err := t.run(ctx); err != nil {
 			return nil, err
 		}
