@@ -82,6 +82,15 @@ func NewPrivate(tb testing.TB, settings ...string) *Env {
 	return NewOn(tb, Servers{Postgres: testenv.NewPostgres(tb, settings...)})
 }
 
+// NewFiltering is New if the chosen version has row filters, and else on a later one.
+func NewFiltering(tb testing.TB) *Env {
+	tb.Helper()
+	if testenv.SharedPostgres(tb).Major >= 15 {
+		return New(tb)
+	}
+	return NewOn(tb, Servers{Postgres: testenv.NewPrimary(tb)})
+}
+
 // NewOn is New on the given servers.
 func NewOn(tb testing.TB, on Servers) *Env {
 	tb.Helper()

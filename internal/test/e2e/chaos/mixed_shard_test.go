@@ -41,7 +41,7 @@ const (
 )
 
 func newShard(t *testing.T, w *world, connector string) *shard {
-	s := &shard{db: harness.New(t), world: w, connector: connector, blocks: map[string]*hiding{}}
+	s := &shard{db: harness.NewFiltering(t), world: w, connector: connector, blocks: map[string]*hiding{}}
 	s.db.Exec(harness.OnTable("orders", ordersTable) + `CREATE SCHEMA other;
 		CREATE TABLE orders_parted (id int PRIMARY KEY, n int NOT NULL DEFAULT 0) PARTITION BY RANGE (id);
 		CREATE TABLE part_new PARTITION OF orders_parted FOR VALUES FROM (0) TO (MAXVALUE);

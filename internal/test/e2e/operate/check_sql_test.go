@@ -181,10 +181,7 @@ func TestScriptLeavesOurPublicationOurs(t *testing.T) {
 
 func TestScriptCoversFiltersAndKeys(t *testing.T) {
 	t.Parallel()
-	e := harness.New(t)
-	if e.Postgres.Major < 15 {
-		return // which has no row filters
-	}
+	e := harness.NewFiltering(t)
 	e.Exec(`CREATE TABLE orders (id int PRIMARY KEY, at timestamptz, note text); INSERT INTO orders VALUES (1, '2020-01-01 03:00Z');
 		CREATE TABLE keyed (id int PRIMARY KEY, tenant int); ALTER DATABASE ` + e.Name + ` SET TimeZone = 'America/Denver'`)
 	useBareRole(e, "_bare", "")

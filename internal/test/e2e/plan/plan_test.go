@@ -38,7 +38,7 @@ func unchanged(e *harness.Env, plans func()) {
 
 func TestPlanChangesNothingAndComesTrue(t *testing.T) {
 	t.Parallel()
-	e := harness.New(t)
+	e := harness.NewFiltering(t)
 	e.Exec(people + `; CREATE TABLE old (id int PRIMARY KEY); CREATE TABLE log (line text)`)
 	e.Config.Connector = `records { progress = true }
 		table "public.log" { operations = ["insert"] }`
@@ -100,7 +100,7 @@ func TestPlanRevealsOnlyWithABackfill(t *testing.T) {
 
 func TestPlanSaysWhyTheConnectorWouldHalt(t *testing.T) {
 	t.Parallel()
-	e := harness.New(t)
+	e := harness.NewFiltering(t)
 	e.Exec(people)
 	halts := func(reason string) {
 		t.Helper()

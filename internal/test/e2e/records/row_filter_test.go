@@ -81,10 +81,7 @@ func TestWhereFiltersBothPathsAndNeverBreaksAWrite(t *testing.T) {
 
 func TestWhereWithAUsersOwnPublication(t *testing.T) {
 	t.Parallel()
-	e := harness.New(t)
-	if e.Postgres.Major < 15 {
-		t.Skip("row filters need PostgreSQL 15")
-	}
+	e := harness.NewFiltering(t)
 	e.Exec(filteredOrders + `CREATE PUBLICATION mine FOR TABLE orders`)
 	e.Config.Postgres = `publication = "mine"`
 	filterOrders(e, "id > 4")
@@ -100,10 +97,7 @@ func TestWhereWithAUsersOwnPublication(t *testing.T) {
 
 func TestWhereKeepsAColumnListAndMeansUTC(t *testing.T) {
 	t.Parallel()
-	e := harness.New(t)
-	if e.Postgres.Major < 15 {
-		t.Skip("row filters need PostgreSQL 15")
-	}
+	e := harness.NewFiltering(t)
 	e.Exec(`CREATE TABLE orders (at timestamptz PRIMARY KEY, ssn text); CREATE PUBLICATION mine FOR TABLE orders (at);
 		INSERT INTO orders VALUES ('2020-01-01 23:00Z', 'x'), ('2020-01-02 01:00Z', 'x')`)
 	e.Config.Postgres = `publication = "mine"`
@@ -122,10 +116,7 @@ func TestWhereKeepsAColumnListAndMeansUTC(t *testing.T) {
 
 func TestWhereOnAPartitionedTableKeepsToThePrimaryKey(t *testing.T) {
 	t.Parallel()
-	e := harness.New(t)
-	if e.Postgres.Major < 15 {
-		t.Skip("row filters need PostgreSQL 15")
-	}
+	e := harness.NewFiltering(t)
 	e.Exec(`CREATE TABLE orders (id int PRIMARY KEY, status text) PARTITION BY RANGE (id);
 		CREATE TABLE low PARTITION OF orders FOR VALUES FROM (0) TO (10); ALTER TABLE low REPLICA IDENTITY FULL; INSERT INTO orders VALUES (1), (2)`)
 	filterOrders(e, "status IS NULL")
@@ -139,10 +130,7 @@ func TestWhereOnAPartitionedTableKeepsToThePrimaryKey(t *testing.T) {
 
 func TestWhereThatFailsOnARowHaltsUntilRecover(t *testing.T) {
 	t.Parallel()
-	e := harness.New(t)
-	if e.Postgres.Major < 15 {
-		t.Skip("row filters need PostgreSQL 15")
-	}
+	e := harness.NewFiltering(t)
 	e.Exec(filteredOrders)
 	filterOrders(e, "12 / id > 3")
 	e.Drain()

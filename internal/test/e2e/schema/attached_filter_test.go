@@ -9,7 +9,7 @@ import (
 
 func TestOlderBlockDoesNotRevealTheRowsOfAnAttachedTable(t *testing.T) {
 	t.Parallel()
-	e := harness.New(t)
+	e := harness.NewFiltering(t)
 	e.Exec(`CREATE TABLE orders (id int PRIMARY KEY, note text) PARTITION BY RANGE (id);
 		CREATE TABLE eu (LIKE orders INCLUDING ALL); INSERT INTO eu VALUES (1, 'canary'), (2, 'shown')`)
 	e.Config.Connector = "table \"public.eu\" { where = \"id = 2\" }\ntable \"public.orders\" { backfill = true }"

@@ -12,8 +12,7 @@ func TestAnOlderFileRevealsNothingUntilABackfill(t *testing.T) {
 	for _, running := range []bool{false, true} {
 		t.Run(fmt.Sprint("running ", running), func(t *testing.T) {
 			t.Parallel()
-			e := harness.New(t)
-			needsRowFilters(e)
+			e := harness.NewFiltering(t)
 			tables := []string{"excluded", "masked", "listed", "filtered", "secrets"}
 			e.Exec(harness.OnTables(secretRows, tables...))
 			write := func(id int) {

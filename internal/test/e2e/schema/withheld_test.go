@@ -15,20 +15,12 @@ const (
 		INSERT INTO log VALUES (1), (11);`
 )
 
-func needsRowFilters(e *harness.Env) {
-	e.T.Helper()
-	if e.Postgres.Major < 15 {
-		e.T.Skip("row filters need PostgreSQL 15")
-	}
-}
-
 func TestHiddenRowsAndCopiesWaitForTheFile(t *testing.T) {
 	t.Parallel()
 	for _, m := range []migration{{}, {live: true}} {
 		t.Run(m.String(), func(t *testing.T) {
 			t.Parallel()
-			e := harness.New(t)
-			needsRowFilters(e)
+			e := harness.NewFiltering(t)
 			e.Exec(harness.OnTables(secretRows, "users", "secrets", "filtered") + twoMonths +
 				`CREATE TABLE staging (id int PRIMARY KEY, note text); CREATE TABLE audit (id int PRIMARY KEY);`)
 			const hideSSN = "table \"public.users\" { exclude_columns = [\"ssn\"] }\n"
@@ -117,8 +109,7 @@ func TestUpgradeHoldsBackNoTableThatWasDelivered(t *testing.T) {
 
 func TestLockOnAFilteredTableKeepsNoOtherWaiting(t *testing.T) {
 	t.Parallel()
-	e := harness.New(t)
-	needsRowFilters(e)
+	e := harness.NewFiltering(t)
 	e.Exec(harness.OnTables(secretRows, "users", "filtered"))
 	e.Config.Connector = `table "public.users" { exclude_columns = ["ssn"] }
 		table "public.filtered" { where = "id > 100" }`
