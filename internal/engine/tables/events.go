@@ -1,12 +1,14 @@
 package tables
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 
 	"github.com/pgsource/pgsource/config"
 	"github.com/pgsource/pgsource/internal/engine/health"
 	"github.com/pgsource/pgsource/internal/fault"
+	"github.com/pgsource/pgsource/internal/postgres/catalog"
 	"github.com/pgsource/pgsource/wal"
 )
 
@@ -27,6 +29,46 @@ func (p *Past) FollowEvents(names map[uint32]config.TableName) map[uint32]config
 		followed[oid] = was
 	}
 	return followed
+}
+
+// Mislabelled returns the halt for a table of events that has lost its block, if the file has a
+// block of events that matches no table. That may be the same block under a wrong label, and
+// to go on would drop the table's events.
+func (p *Past) Mislabelled(names map[uint32]config.TableName) *fault.Halt {
+	for _, oid := range slices.Sorted(maps.Keys(p.unlabelled)) {
+		name := cmp.Or(names[oid], p.unlabelled[oid])
+		if p.file.Excludes(name) || p.file.Selects(name) && p.file.Table(name).MayHaveEvents() {
+			continue
+		}
+		if label, found := p.strayEventBlock(names); found {
+			return fault.New(fault.TableMissing, "%s has no block for its events any more, and the block for %s matches no table",
+				name, label).Fix(catalog.Relabel, name, label)
+		}
+	}
+	clear(p.unlabelled) // they have left on purpose
+	return nil
+}
+
+// strayEventBlock finds the label of a block of events that matches no table, nor one that is followed.
+func (p *Past) strayEventBlock(names map[uint32]config.TableName) (label config.Pattern, found bool) {
+	exists := map[config.TableName]bool{}
+	for _, name := range names {
+		exists[name] = true
+	}
+	for _, name := range p.events {
+		exists[name] = true
+	}
+	for _, name := range slices.SortedFunc(maps.Keys(p.file.Overrides), config.TableName.Compare) {
+		if p.file.Overrides[name].MayHaveEvents() && !exists[name] {
+			return config.Pattern{Name: name}, true
+		}
+	}
+	for _, w := range p.file.Wildcards {
+		if w.MayHaveEvents() && !matchesAny(w.Pattern, exists) {
+			return w.Pattern, true
+		}
+	}
+	return label, false
 }
 
 // UnclearEvent is the halt for an event whose table has changed too much since.

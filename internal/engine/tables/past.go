@@ -33,6 +33,8 @@ type Past struct {
 	hid map[attributeID]bool
 	// events has the names under which the tables with event topics are delivered.
 	events map[uint32]config.TableName
+	// unlabelled has those that were, and whose names the file has ceased to give events.
+	unlabelled map[uint32]config.TableName
 	// keyInUse says that records have been hashed with the file's mask_key.
 	keyInUse bool
 }
@@ -58,7 +60,7 @@ func NewPast(c *config.Connector, stored map[config.TableName]offsets.Table) *Pa
 		partitions: map[uint32]bool{}, withheld: map[uint32]catalog.Unsent{},
 		lifted:   map[config.TableName]liftedColumns{},
 		revealed: map[config.TableName]bool{}, waiting: map[config.TableName]bool{},
-		hid: map[attributeID]bool{}, events: map[uint32]config.TableName{},
+		hid: map[attributeID]bool{}, events: map[uint32]config.TableName{}, unlabelled: map[uint32]config.TableName{},
 	}
 	for name, t := range stored {
 		for _, h := range t.History.Hidden {
@@ -85,6 +87,8 @@ func NewPast(c *config.Connector, stored map[config.TableName]offsets.Table) *Pa
 		p.sentOIDs[t.Catalog.OID] = true
 		if !t.Idle() && c.Selects(name) && !RouteOf(c, name).Mirrors(t.Key) {
 			p.events[t.Catalog.OID] = name
+		} else if !t.Idle() && t.History.Route.Events {
+			p.unlabelled[t.Catalog.OID] = name
 		}
 		for leaf := range t.Catalog.Files {
 			if leaf != t.Catalog.OID {

@@ -99,12 +99,14 @@ func (p *policy) table(r *relation, types map[uint32]*sqltype.Type) *Table {
 	return t
 }
 
+// Relabel is the remedy for a table of events whose block has another label. It takes the table and the label.
+const Relabel = "write %s in the place of %s in the file, and restart pgsource. To stop sending its events, " +
+	"add it to exclude_tables"
+
 // renamed says that a table's block has its former name.
 func renamed(r *relation) *fault.Halt {
 	return fault.New(fault.TableMissing, "%s has been renamed to %s, and the file has a block only for its old name",
-		r.formerName, r.name).
-		Fix("write %s in the place of %s in the file, and restart pgsource. To stop sending its events, "+
-			"add it to exclude_tables", r.name, r.formerName)
+		r.formerName, r.name).Fix(Relabel, r.name, r.formerName)
 }
 
 // insertOnly reports whether only r's inserts are published and sent. It then needs no replica identity.

@@ -27,9 +27,13 @@ func Read(
 		return nil, err
 	}
 	tables.Judge(c, found, offsetsTopic)
-	if past != nil {
-		past.Apply(found)
+	if past == nil {
+		return found, nil
 	}
+	if problem := past.Mislabelled(found.Names); problem != nil {
+		return nil, problem
+	}
+	past.Apply(found)
 	return found, nil
 }
 

@@ -34,6 +34,9 @@ func Foresee(
 		}
 		changes = found.Assume(c)
 	}
+	if problem := past.Mislabelled(found.Names); problem != nil {
+		return nil, nil, problem
+	}
 	past.Apply(found)
 	if err := found.TryFilters(ctx, conn, c); err != nil {
 		return nil, nil, err

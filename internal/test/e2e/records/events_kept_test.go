@@ -96,6 +96,41 @@ func TestOutboxIsFollowedThroughRenamesAndNewColumns(t *testing.T) {
 	expectNoneMissing(e)
 }
 
+func TestLabelThatMatchesNoTableLosesNoEvent(t *testing.T) {
+	t.Parallel()
+	for name, c := range map[string]struct{ label, settings, migration, table string }{
+		"misspelled":    {"public.outbxo", "", "", "public.outbox"},
+		"isolated":      {"public.outbxo", harness.IsolateErrors, "", "public.outbox"},
+		"a pattern":     {"*.outbxo", "", "", "public.outbox"},
+		"renamed again": {"public.box", "", "ALTER TABLE outbox RENAME TO box; ALTER TABLE box RENAME TO last", "public.last"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			e := harness.New(t)
+			e.Exec(`CREATE TABLE outbox (id serial PRIMARY KEY, payload text); CREATE TABLE items (id int PRIMARY KEY)`)
+			e.Config.Connector = outboxBlock(e, "public.outbox", "") + c.settings
+			e.Drain()
+			e.Exec(`INSERT INTO outbox (payload) VALUES ('1'); DELETE FROM outbox;` + c.migration)
+
+			e.Config.Connector = outboxBlock(e, c.label, "") + c.settings
+			advice := "write " + c.table + " in the place of " + c.label
+			e.DrainHalts("table_missing", advice)
+			harness.Says(t, e.Run(1, "plan").Stdout(), advice)
+			harness.Says(t, e.Run(1, "check").Stdout(), advice)
+			e.Exec(harness.OnTable(c.table, `INSERT INTO @ (payload) VALUES ('2'); DELETE FROM @`))
+
+			e.Config.Connector = outboxBlock(e, c.table, "") + c.settings
+			e.Drain()
+			expectEvents(e, "1, 2")
+			expectNoneMissing(e)
+
+			// The operator can still end its events on purpose.
+			e.Config.Connector = outboxBlock(e, "*.later", "") + fmt.Sprintf("exclude_tables = [%q]", c.table)
+			e.Drain()
+		})
+	}
+}
+
 func TestOutboxThatAppearsLaterIsBackfilled(t *testing.T) {
 	t.Parallel()
 	e := harness.New(t)
