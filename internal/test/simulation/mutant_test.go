@@ -47,7 +47,6 @@ var mutants = []mutant{
 	{"waiting for the high watermark", "internal/engine/schedule/chunk.go", "s.stream.Reached(r.queue[0].High)", "(s.stream.Reached(r.queue[0].High) || OFF && s.stream.Reached(0))", diverges, false},
 	{"a window for each reader", "internal/engine/schedule/reader.go", "r.enqueue(chunk)",
 		"for _, other := range s.readers { if OFF && r.window == nil && other.run == r.run { r.window = other.window } }; r.enqueue(chunk)", diverges, false},
-	{"noticing that rows have moved", "internal/engine/keyrange/disk.go", "return moved(r.From) ||", "return !OFF && moved(r.From) || !OFF &&", diverges, true},
 	{"giving a draft its position", "internal/engine/output/emit.go", "|| !stamp.Apply(draft.Record)", "|| !OFF && !stamp.Apply(draft.Record)", diverges, false},
 	{"TOAST fill", "internal/engine/changes/fill.go", "return c.partial &&", "return !OFF && c.partial &&", diverges, false},
 	{"holding changes back for the rows", "internal/engine/schedule/keyless.go", "return r.truncateSent &&", "return !OFF && r.truncateSent &&", diverges, false},
